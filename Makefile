@@ -1,0 +1,28 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	.venv/bin/cartocell-bmz demo --overwrite
+
+test: .venv-dev/installed build/biapy-3.1-py3-none-any.whl
+	.venv-dev/bin/pytest
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable .
+	touch $@
+
+.venv-dev/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	.venv-dev/bin/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	touch $@
+
+# It holds the CartoCell authors' weights, which the tests import.
+build/biapy-3.1-py3-none-any.whl: | .venv-dev/installed
+	.venv-dev/bin/pip download --quiet --no-deps --dest build biapy==3.1

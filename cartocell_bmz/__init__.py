@@ -1,0 +1,65 @@
+"""Segment every cell of epithelial cysts in 3D microscope stacks.
+
+The names in `__all__` are the public API. They load on first use, which keeps the command line
+quick to start.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# ONNX Runtime reports to the network unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from cartocell_bmz.batch.predict import predict
+    from cartocell_bmz.batch.settings import Settings
+    from cartocell_bmz.errors import CartoCellError
+    from cartocell_bmz.image import as_image
+    from cartocell_bmz.io.images import read_image
+    from cartocell_bmz.io.labels import read_labels, write_labels
+    from cartocell_bmz.runtime.model import Model, load_model
+    from cartocell_bmz.segment.pipeline import Segmentation, segment_image
+    from cartocell_bmz.simulate.sample import simulate_cyst
+    from cartocell_bmz.stats.matching import match_labels
+
+__all__ = [
+    "CartoCellError",
+    "Model",
+    "Segmentation",
+    "Settings",
+    "as_image",
+    "load_model",
+    "match_labels",
+    "predict",
+    "read_image",
+    "read_labels",
+    "segment_image",
+    "simulate_cyst",
+    "write_labels",
+]
+
+_HOMES = {
+    "CartoCellError": "errors",
+    "Model": "runtime.model",
+    "Segmentation": "segment.pipeline",
+    "Settings": "batch.settings",
+    "as_image": "image",
+    "load_model": "runtime.model",
+    "match_labels": "stats.matching",
+    "predict": "batch.predict",
+    "read_image": "io.images",
+    "read_labels": "io.labels",
+    "segment_image": "segment.pipeline",
+    "simulate_cyst": "simulate.sample",
+    "write_labels": "io.labels",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

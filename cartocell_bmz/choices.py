@@ -1,0 +1,7 @@
+"""Closed sets of values that the command line lists without importing any science."""
+
+from typing import Literal
+
+Device = Literal["auto", "cpu", "cuda"]
+Network = Literal["compact", "paper"]
+Kind = Literal["cyst", "small-lumen", "tube", "solid", "multi-lumen", "cells-in-lumen", "touching"]

@@ -1,0 +1,24 @@
+"""The errors that users are meant to read."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class CartoCellError(Exception):
+    """Something the user can put right. The message names the cause and the fix."""
+
+
+class UsageError(CartoCellError):
+    """The request itself is wrong, so nothing was run."""
+
+
+def explain(error: "ValidationError") -> str:
+    """Put pydantic's findings on one line, each after the key that it is about."""
+    findings = []
+    for finding in error.errors():
+        key = ".".join(str(part) for part in finding["loc"])
+        text = "no such setting" if finding["type"] == "extra_forbidden" else finding["msg"]
+        findings.append(f"{key}: {text}".removeprefix(": ").replace("Value error, ", ""))
+    return "; ".join(findings)

@@ -1,0 +1,27 @@
+"""The voxel grid that the models work on. Arrays are z, y, x and lengths are micrometres."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+VoxelSize = tuple[float, float, float]
+Shape = tuple[int, int, int]
+
+WORKING_VOXEL_SIZE: VoxelSize = (0.7, 0.62, 0.62)
+"""The low-resolution confocal grid of the CartoCell paper."""
+
+MDCK_CELL_SIZE = 11.5
+"""Diameter of a ball with the volume of a typical MDCK cell."""
+
+SATURATED_PERCENT = 0.15
+"""Share of voxels that the paper's contrast stretch gives up at each end."""
+
+
+def multiply_axes(volume: Array, matrices: Sequence[Array]) -> Array:
+    """Apply one (new, old) matrix along each axis: any separable filter or change of grid."""
+    for matrix in matrices:
+        volume = np.tensordot(volume, matrix.astype(np.float32), axes=(0, 1))
+    return volume

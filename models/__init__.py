@@ -1,0 +1,1 @@
+"""Weights, test tensors and recipes of the bundled models."""

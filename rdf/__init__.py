@@ -1,0 +1,1 @@
+"""BioImage.IO descriptions, covers and cards of the bundled models."""
