@@ -1,0 +1,39 @@
+"""What a confocal microscope records of a stained tissue."""
+
+import numpy as np
+
+from cartocell_bmz.grid import SATURATED_PERCENT, Array, VoxelSize
+from cartocell_bmz.simulate.fields import blur, log_uniform, smooth_noise
+
+
+def record(rng: np.random.Generator, dye: Array, voxel_size: VoxelSize) -> Array:
+    """Image `dye` with optics and a detector drawn anew. The brightest voxels are near 1."""
+    return detect(rng, focus(rng, dye, voxel_size), voxel_size)
+
+
+def focus(rng: np.random.Generator, dye: Array, voxel_size: VoxelSize) -> Array:
+    """Give the light that reaches the detector, with the brightest voxels at 1."""
+    sigma_xy, sigma_z = rng.uniform(0.2, 0.6), rng.uniform(0.5, 3.0)
+    light = blur(dye, (sigma_z, sigma_xy, sigma_xy), voxel_size)
+    haze_xy = rng.uniform(1.2, 5)
+    haze = blur(dye, (sigma_z + rng.uniform(1.5, 3) * haze_xy, haze_xy, haze_xy), voxel_size)
+    haze_share = rng.uniform(0, 0.45)
+    light = (1 - haze_share) * light + haze_share * haze
+
+    light *= np.exp(rng.uniform(0, 0.3) * smooth_noise(rng, dye.shape, 12, voxel_size))
+    depth_um = np.arange(len(dye), dtype=np.float32) * voxel_size[0]
+    light *= np.exp(float(rng.normal(0, 0.015)) * depth_um)[:, None, None]
+    brightest = float(np.percentile(light, 100 - SATURATED_PERCENT))
+    return np.asarray(light / max(brightest, 1e-6))
+
+
+def detect(rng: np.random.Generator, light: Array, voxel_size: VoxelSize) -> Array:
+    """Add background, shot noise, read noise and the detector's gamma."""
+    photons = log_uniform(rng, 20, 600)
+    counts = rng.poisson((light + log_uniform(rng, 0.002, 0.12)) * photons).astype(np.float32)
+    counts += rng.uniform(0, 1.2) * rng.standard_normal(light.shape, dtype=np.float32)
+    image = counts / photons
+    if rng.random() < 0.5:
+        widths = [step * rng.uniform(0.3, 0.8) for step in voxel_size]
+        image = light + rng.uniform(1, 1.6) * blur(image - light, widths, voxel_size)
+    return np.asarray(image.clip(0) ** log_uniform(rng, 0.8, 1.25), np.float32)

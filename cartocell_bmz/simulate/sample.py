@@ -1,0 +1,39 @@
+"""One simulated stack with its truth."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from cartocell_bmz.choices import Kind
+from cartocell_bmz.errors import UsageError
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
+from cartocell_bmz.image import as_image
+from cartocell_bmz.simulate.microscope import record
+from cartocell_bmz.simulate.stain import stain
+from cartocell_bmz.simulate.tissue import grow_tissue
+
+_BRIGHT_COUNTS = 2000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A 16-bit image, and the cell and lumen ids that it was drawn from."""
+
+    image: xr.DataArray
+    cells: xr.DataArray
+    lumens: xr.DataArray
+
+
+def simulate_cyst(
+    seed: int = 0, kind: Kind = "cyst", voxel_size: VoxelSize = WORKING_VOXEL_SIZE
+) -> Sample:
+    """Simulate a confocal stack. The seed decides shape, stain, optics and noise."""
+    if not (all(0.1 <= step <= 4 for step in voxel_size) and math.prod(voxel_size) >= 0.03):
+        raise UsageError("Simulated voxels must have sides of 0.1 to 4 µm and at least 0.03 µm³.")
+    rng = np.random.default_rng(seed)
+    tissue = grow_tissue(rng, kind, voxel_size)
+    counts = record(rng, stain(rng, tissue), voxel_size) * _BRIGHT_COUNTS
+    image = counts.round().clip(0, 2**16 - 1).astype(np.uint16)
+    return Sample(*(as_image(v, voxel_size) for v in (image, tissue.cells, tissue.lumens)))
