@@ -1,0 +1,1 @@
+"""Microscope files in; label images and tables out."""

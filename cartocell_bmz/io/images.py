@@ -1,0 +1,111 @@
+"""Finding image files and reading them, whatever their format."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.grid import VoxelSize
+from cartocell_bmz.image import as_image
+from cartocell_bmz.io.source import Source
+from cartocell_bmz.io.tiff import tiff_sources
+
+SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
+
+
+def stem_of(path: Path) -> str:
+    """Give a file's name without its format suffix. Other dots stay."""
+    suffix = next((s for s in SUFFIXES if path.name.lower().endswith(s)), path.suffix)
+    return path.name[: len(path.name) - len(suffix)] or path.name
+
+
+def files_under(folder: Path) -> list[Path]:
+    """List the files in and below a folder, less hidden ones and earlier results."""
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unlisted):
+        folders[:] = [
+            f for f in folders if f[0] != "." and not Path(parent, f, "run.json").exists()
+        ]
+        found += [Path(parent, name) for name in names if name[0] != "."]
+    return sorted(found)
+
+
+def _refuse_unlisted(error: OSError) -> None:
+    raise UsageError(f"Cannot list {error.filename}: {error.strerror}.")
+
+
+def is_image(path: Path) -> bool:
+    """Say whether the name is that of a format that can be read."""
+    return path.name.lower().endswith(SUFFIXES)
+
+
+def checked_axes(axes: str) -> str:
+    """Give an axis order in capitals, or say what is wrong with it."""
+    axes = axes.strip().upper()
+    if not set("ZYX") <= set(axes) <= set("TCZYX") or len(set(axes)) < len(axes):
+        raise UsageError(
+            f"--axes takes Z, Y and X, and optionally C and T, once each; not '{axes}'."
+        )
+    return axes
+
+
+def list_sources(path: Path, axes: str | None = None) -> list[Source]:
+    """List the stacks in a file without reading their voxels."""
+    if not is_image(path):
+        raise CartoCellError("Only .tif and .tiff files can be read. Export it as OME-TIFF.")
+    return tiff_sources(path, checked_axes(axes) if axes else None)
+
+
+def only_source(path: Path, axes: str | None = None) -> Source:
+    """Give the stack of a file that must hold just one."""
+    first, *others = list_sources(path, axes)
+    if others:
+        raise CartoCellError(f"It holds {len(others) + 1} stacks. Save each as a file of its own.")
+    return first
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before any error about it."""
+    try:
+        yield
+    except OSError as error:
+        raise CartoCellError(f"{path}: {error.strerror or error}.") from error
+    except CartoCellError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
+def read_source(source: Source, voxel_size: VoxelSize, channels: Sequence[int]) -> xr.DataArray:
+    """Read some channels, counted from 0, as (channel, z, y, x)."""
+    source.check_size()
+    names = [source.channel_names[index] or str(index + 1) for index in channels]
+    return as_image(np.stack([source.read_channel(i) for i in channels]), voxel_size, names)
+
+
+def read_image(
+    path: str | Path,
+    *,
+    channels: Sequence[str | int] = (),
+    voxel_size: VoxelSize | None = None,
+    axes: str | None = None,
+) -> xr.DataArray:
+    """Read a stack as (channel, z, y, x), with coordinates in µm.
+
+    Parameters
+    ----------
+    path
+        A file that holds one stack.
+    channels
+        Names, or numbers from 1. Needed if there are several.
+    voxel_size
+        z, y, x in µm, for the axes that the file does not calibrate.
+    axes
+        Such as `ZCYX`, for a file whose own are unclear.
+    """
+    with naming(Path(path)):
+        source = only_source(Path(path), axes)
+        return read_source(source, source.voxel_size(voxel_size), source.channel_indices(channels))

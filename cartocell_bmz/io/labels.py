@@ -1,0 +1,98 @@
+"""Label images in and out."""
+
+from pathlib import Path
+
+import numpy as np
+import tifffile
+import xarray as xr
+
+from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.image import SPACE, as_image, voxel_size_of
+from cartocell_bmz.io.atomic import replacing
+from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
+from cartocell_bmz.io.source import Source
+
+_LARGEST_ID = 2**24
+
+
+def write_labels(path: str | Path, labels: xr.DataArray) -> None:
+    """Save (z, y, x) ids as a calibrated ImageJ TIFF.
+
+    ImageJ has no 32-bit integers, so ids past 65,535 are saved as floats, which hold them exactly.
+    """
+    largest = int(labels.max())
+    if largest > _LARGEST_ID or int(labels.min()) < 0:
+        raise CartoCellError(f"{path}: an ImageJ TIFF holds ids from 0 to {_LARGEST_ID} only.")
+    write_stack(Path(path), labels.astype(np.uint16 if largest < 2**16 else np.float32))
+
+
+def write_stack(path: Path, stack: xr.DataArray) -> None:
+    """Save a (z, y, x) stack as a calibrated ImageJ TIFF."""
+    z, y, x = voxel_size_of(stack)
+    with replacing(path) as partial:
+        tifffile.imwrite(
+            partial,
+            stack.transpose(*SPACE).to_numpy(),
+            imagej=True,
+            resolution=(1 / x, 1 / y),
+            metadata={"axes": "ZYX", "spacing": z, "unit": "um"},
+            compression="zlib",
+        )
+
+
+def read_labels(path: str | Path, *, voxel_size: VoxelSize | None = None) -> xr.DataArray:
+    """Read a label image as (z, y, x), with coordinates in µm."""
+    with naming(Path(path)):
+        source = label_source(Path(path))
+        return as_image(label_ids(source), source.voxel_size(voxel_size))
+
+
+def label_source(path: Path) -> Source:
+    """Open a label file. It has no channels or times, so three axes can only be z, y, x."""
+    return only_source(path, "ZYX")
+
+
+def label_ids(source: Source) -> Array:
+    """Read a stack that must hold whole numbers from 0 up."""
+    source.check_size()
+    if len(source.channel_names) > 1:
+        raise CartoCellError("It has several channels or colours. Give one id per cell.")
+    values = source.read_channel(0)
+    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
+        raise CartoCellError(
+            "It holds fractions, as probabilities or intensities do. Give one whole id per cell."
+        )
+    if values.min() < 0:
+        raise CartoCellError("It holds negative values. Give 0 for background and ids from 1.")
+    return values.astype(np.promote_types(np.uint16, np.min_scalar_type(int(values.max()))))
+
+
+def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
+    """Pair two files, or the TIFFs of two folders by name. Every file must find its partner."""
+    if first.is_file() and second.is_file():
+        return {stem_of(first): (first, second)}
+    left, right = _by_name(first), _by_name(second)
+    alone = [str(path) for key, path in (left | right).items() if (key in left) != (key in right)]
+    if alone:
+        raise UsageError(
+            f"These files have no partner of the same name in the other folder: {', '.join(alone)}"
+        )
+    return {_name_within(path, first): (path, right[key]) for key, path in left.items()}
+
+
+def _name_within(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).with_name(stem_of(path)).as_posix()
+
+
+def _by_name(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Give two folders, or two files.")
+    found: dict[str, Path] = {}
+    for path in filter(is_image, files_under(folder)):
+        twin = found.setdefault(_name_within(path, folder).casefold(), path)
+        if twin != path:
+            raise UsageError(f"{twin} and {path} have the same name. Rename one.")
+    if not found:
+        raise UsageError(f"{folder} holds no .tif or .tiff file.")
+    return found

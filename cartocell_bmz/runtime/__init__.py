@@ -1,0 +1,1 @@
+"""Model packages, the engine that runs them, and tiling."""

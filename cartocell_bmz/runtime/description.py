@@ -1,0 +1,157 @@
+"""The part of a BioImage.IO 0.5 description that running a model needs."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from cartocell_bmz.grid import Shape
+from cartocell_bmz.runtime.processing import Step
+
+Decoder = Literal["distance", "paper"]
+
+_MAPS_NEEDED = {
+    "distance": {"contour", "region", "lumen", "distance"},
+    "paper": {"interior", "contour", "region"},
+}
+_USUAL_TILE_SIDE = 80
+_LARGEST_TILE_SIDE = 512
+
+
+class File(BaseModel):
+    """A file inside the package."""
+
+    source: str = Field(pattern=r"^[^/\\:]+$")
+    sha256: str
+
+
+class _SizeRange(BaseModel):
+    min: PositiveInt
+    step: PositiveInt
+
+
+class _Axis(BaseModel):
+    type: Literal["batch", "channel", "space"]
+    id: str | None = None
+    size: PositiveInt | _SizeRange | dict[str, Any] | None = Field(None, union_mode="left_to_right")
+    halo: int = Field(default=0, ge=0)
+    channel_names: list[str] = []
+
+
+class Tensor(BaseModel):
+    """The one input or the one output."""
+
+    id: str
+    axes: list[_Axis]
+    test_tensor: File
+    sample_tensor: File | None = None
+    preprocessing: list[Step] = []
+    postprocessing: list[Step] = []
+
+    @model_validator(mode="after")
+    def _is_a_stack(self) -> "Tensor":
+        if sorted(self.order) != sorted(("batch", "channel", "z", "y", "x")):
+            raise ValueError(f"the axes must be batch, channel, z, y and x, not {self.order}")
+        return self
+
+    @property
+    def order(self) -> list[str]:
+        """The axes' names, in the network's order."""
+        return [str(axis.id) if axis.type == "space" else axis.type for axis in self.axes]
+
+    def axis(self, name: str) -> _Axis:
+        """Look up an axis by its name in `order`."""
+        return self.axes[self.order.index(name)]
+
+
+class _Weights(BaseModel):
+    onnx: File
+    torchscript: File | None = None
+
+
+class Use(BaseModel):
+    """What BioImage.IO has no field for. It sits in `config.cartocell_bmz`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1] = 1
+    voxel_size_um: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    cell_size_um: PositiveFloat
+    decoder: Decoder
+    size_step: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """If given, the network also takes smaller tiles whose z, y and x are multiples of this."""
+
+
+class _Config(BaseModel):
+    cartocell_bmz: Use
+
+
+class Description(BaseModel):
+    """A 3D model with one input, one output and ONNX weights."""
+
+    type: Literal["model"]
+    format_version: str = Field(pattern=r"^0\.5\.")
+    name: str
+    description: str = ""
+    documentation: str | None = Field(default=None, pattern=r"^[^/\\:]+$")
+    covers: list[str] = []
+    inputs: tuple[Tensor]
+    outputs: tuple[Tensor]
+    weights: _Weights
+    config: _Config
+
+    @model_validator(mode="after")
+    def _can_be_decoded(self) -> "Description":
+        if missing := _MAPS_NEEDED[self.use.decoder] - set(self.maps):
+            raise ValueError(f"the output lacks the channels {sorted(missing)}")
+        if len(self.inputs[0].axis("channel").channel_names) != 1:
+            raise ValueError("the input must have one channel")
+        for side, halo, step in zip(
+            self.tile, self.halo, self.use.size_step or (1, 1, 1), strict=True
+        ):
+            if not 2 * halo < side <= _LARGEST_TILE_SIDE or side % step or 2 * halo % step:
+                raise ValueError(
+                    f"each tile side must exceed twice the halo and be at most {_LARGEST_TILE_SIDE}"
+                    ", and both the side and twice the halo must be multiples of size_step"
+                )
+        return self
+
+    @property
+    def use(self) -> Use:
+        """The grid and the decoder that the model was made for."""
+        return self.config.cartocell_bmz
+
+    @property
+    def maps(self) -> list[str]:
+        """Names of the output channels."""
+        return self.outputs[0].axis("channel").channel_names
+
+    @property
+    def tile(self) -> Shape:
+        """The network's input size, z, y, x."""
+        z, y, x = (_tile_side(self.inputs[0].axis(name)) for name in "zyx")
+        return z, y, x
+
+    @property
+    def halo(self) -> Shape:
+        """How far into a tile its edge disturbs the output, z, y, x."""
+        z, y, x = (self.outputs[0].axis(name).halo for name in "zyx")
+        return z, y, x
+
+    @property
+    def files(self) -> list[File]:
+        """Every file that has a checksum."""
+        tensors = (*self.inputs, *self.outputs)
+        listed = [self.weights.onnx, self.weights.torchscript]
+        listed += [file for t in tensors for file in (t.test_tensor, t.sample_tensor)]
+        return [file for file in listed if file]
+
+
+def _tile_side(axis: _Axis) -> int:
+    if isinstance(axis.size, _SizeRange):
+        return (
+            axis.size.min
+            + max(0, _USUAL_TILE_SIDE - axis.size.min) // axis.size.step * axis.size.step
+        )
+    if isinstance(axis.size, int):
+        return axis.size
+    raise ValueError(f"the input axis {axis.id} needs a size")

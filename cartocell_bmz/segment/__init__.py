@@ -1,0 +1,1 @@
+"""From an image to cells: prepare it for the model, then decode the probabilities."""

@@ -1,0 +1,73 @@
+"""Probability maps to cells. Sizes are in voxels of the model's grid, so they scale with cells."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+from skimage.segmentation import watershed
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.segment.merge import merge_across_weak_walls
+from cartocell_bmz.segment.voronoi import cavities, fill_to_nearest, without_small
+
+Maps = Mapping[str, Array]
+
+_SMALLEST_TISSUE = 3000
+_SMALLEST_CELL = 200
+_SMALLEST_LUMEN = 8
+_PEAK_SMOOTHING = 1.0
+_SEED_LEVEL = 0.3
+_WEAKEST_WALL = 0.0
+_PAPER_CLOSING_RADIUS = 5
+
+
+def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
+    """Flood from the peaks of the distance map, then join pieces with no wall between them."""
+    region = without_small(ndimage.label(maps["region"] > 0.5)[0], _SMALLEST_TISSUE) > 0
+    depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)
+    peaks = region & (depth > _SEED_LEVEL) & (depth == ndimage.maximum_filter(depth, 3))
+    wall = maps["contour"] - maps["distance"]
+    pieces = watershed(wall, ndimage.label(peaks)[0], mask=region)
+    cells = merge_across_weak_walls(pieces, wall, _WEAKEST_WALL)
+    # A piece of region with no core is haze or debris, not part of some distant cell.
+    flooded = cells > 0
+    territory = flooded | _gaps_between_cells(flooded, maps["lumen"])
+    return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
+
+
+def _gaps_between_cells(tissue: Array, lumen: Array) -> Array:
+    """Find holes that are specks, or that are smaller than a cell and do not look like lumen."""
+    holes = cavities(tissue).ravel()
+    sizes = np.bincount(holes)
+    unlike_lumen = np.bincount(holes, lumen.ravel()) < 0.25 * sizes
+    is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _SMALLEST_CELL))
+    is_gap[0] = False
+    return np.asarray(is_gap[holes].reshape(tissue.shape))
+
+
+def decode_paper(maps: Maps, voxel_size: VoxelSize) -> Array:
+    """The post-processing of Andrés-San Román et al. 2023. It fills lumens under about 7 µm."""
+    interior = maps["interior"]
+    markers = without_small(ndimage.label((interior > 0.2) & (maps["contour"] < 0.2))[0], 5)
+    if not markers.any():
+        return markers
+    cells = watershed(-interior, markers, mask=interior > 0.25)
+    territory = _closed(maps["region"] > threshold_otsu(maps["region"].ravel()))
+    return fill_to_nearest(cells * territory, territory, voxel_size)
+
+
+def _closed(mask: Array) -> Array:
+    """Close with a ball. Two distance maps do that far faster than dilation and erosion."""
+    if not mask.any():
+        return mask
+    margin = _PAPER_CLOSING_RADIUS + 1
+    grown = ndimage.distance_transform_edt(~np.pad(mask, margin)) <= _PAPER_CLOSING_RADIUS
+    closed = ndimage.distance_transform_edt(grown) > _PAPER_CLOSING_RADIUS
+    return np.asarray(closed[(slice(margin, -margin),) * 3])
+
+
+DECODERS: dict[str, Callable[[Maps, VoxelSize], Array]] = {
+    "distance": decode_distance,
+    "paper": decode_paper,
+}

@@ -1,0 +1,79 @@
+"""One image to cells and lumens on its own grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from skimage.segmentation import relabel_sequential
+
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import MDCK_CELL_SIZE, Array
+from cartocell_bmz.image import SPACE, voxel_size_of
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.decode import DECODERS
+from cartocell_bmz.segment.prepare import outline_stack, working_shape
+from cartocell_bmz.segment.resample import resample_labels
+from cartocell_bmz.segment.voronoi import cavities
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Cell ids and lumen ids as (z, y, x) arrays with the image's coordinates; 0 is neither.
+
+    Ids count from 1 with no gaps. A lumen is a space that cells enclose.
+    """
+
+    cells: xr.DataArray
+    lumens: xr.DataArray
+
+    @property
+    def cell_count(self) -> int:
+        """The number of cells."""
+        return int(self.cells.max())
+
+    @property
+    def lumen_count(self) -> int:
+        """The number of lumens."""
+        return int(self.lumens.max())
+
+
+def segment_image(
+    image: xr.DataArray, model: Model, cell_size: float = MDCK_CELL_SIZE
+) -> Segmentation:
+    """Find the cells of one stack.
+
+    Parameters
+    ----------
+    image
+        Axes z, y, x in any order, with coordinates in µm. Every `channel`, if there is such an
+        axis, is taken to show cell outlines.
+    model
+        From `load_model`.
+    cell_size
+        Diameter in µm of a ball with a typical cell's volume.
+    """
+    voxel_size, use = voxel_size_of(image), model.description.use
+    if others := set(image.dims) - {"channel", *SPACE}:
+        raise CartoCellError(f"Select one index along {sorted(map(str, others))} first.")
+    if not 0 < cell_size < np.inf:
+        raise CartoCellError(f"The cell size must be above 0, not {cell_size}.")
+    channels = image.transpose(..., *SPACE).to_numpy()
+    shape = channels.shape[-3:]
+    working = working_shape(shape, voxel_size, use.voxel_size_um, cell_size / use.cell_size_um)
+    maps = model.probabilities(outline_stack(channels.reshape(-1, *shape), working))
+    cells = DECODERS[use.decoder](maps, use.voxel_size_um)
+    del maps
+
+    # Lumens change grid as labels of their own, so that they stay flush with the cells.
+    lumens, last_cell = cavities(cells > 0), int(cells.max())
+    both = resample_labels(np.where(lumens > 0, lumens + last_cell, cells).astype(np.uint32), shape)
+    is_lumen = both > last_cell
+
+    def on_input_grid(labels: Array) -> xr.DataArray:
+        numbered = relabel_sequential(labels)[0]
+        dtype = np.promote_types(np.uint16, np.min_scalar_type(numbered.max()))
+        return xr.DataArray(
+            numbered.astype(dtype), {axis: image[axis].variable for axis in SPACE}, SPACE
+        )
+
+    return Segmentation(on_input_grid(both * ~is_lumen), on_input_grid(both * is_lumen))

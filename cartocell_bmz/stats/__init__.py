@@ -1,0 +1,1 @@
+"""Scores and tests: functions of arrays and tables."""

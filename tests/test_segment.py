@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import cartocell_bmz as cc
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.segment.decode import decode_distance, decode_paper
+from cartocell_bmz.segment.merge import merge_across_weak_walls
+from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
+from cartocell_bmz.segment.voronoi import cavities, fill_to_nearest
+from cartocell_bmz.train.targets import Truth
+
+MAPS = ("contour", "region", "lumen", "distance", "interior")
+
+
+def octants(lumen_radius_um):
+    """A ball of eight cells round a lumen."""
+    z, y, x = (np.indices((50, 50, 50)) - 24.5) * np.reshape(WORKING_VOXEL_SIZE, (3, 1, 1, 1))
+    radius = np.sqrt(z**2 + y**2 + x**2)
+    cells = (1 + (z > 0) + 2 * (y > 0) + 4 * (x > 0)) * ((radius > lumen_radius_um) & (radius < 13))
+    return cells, radius <= lumen_radius_um
+
+
+def exact_maps(cells, lumen):
+    return dict(zip(MAPS, Truth.of(cells, lumen).maps(MAPS), strict=True))
+
+
+@pytest.mark.parametrize("radius", [1.0, 2.5, 6])
+def test_exact_maps_give_the_cells_back_and_keep_any_lumen(radius):
+    cells, lumen = octants(radius)
+    found = decode_distance(exact_maps(cells, lumen), WORKING_VOXEL_SIZE)
+    assert cc.match_labels(cells, found)[0.75].f1 == 1
+    np.testing.assert_array_equal(cavities(found > 0) > 0, lumen)
+
+
+@pytest.mark.parametrize(("radius", "lumens"), [(2.5, 0), (6, 1)])
+def test_the_papers_closing_fills_small_lumens_only(radius, lumens):
+    cells, lumen = octants(radius)
+    found = decode_paper(exact_maps(cells, lumen), WORKING_VOXEL_SIZE)
+    assert cc.match_labels(cells, found)[0.75].f1 == 1
+    assert cavities(found > 0).max() == lumens
+
+
+def test_a_gap_that_is_no_lumen_is_filled():
+    cells, lumen = octants(5)
+    maps = exact_maps(cells, lumen)
+    maps["region"][23:26, 23:26, 38:41] = 0
+    np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
+
+
+def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one():
+    pieces = np.repeat([1, 2, 3, 4], 3) * np.ones((5, 5, 1), int)
+    wall = np.zeros(pieces.shape)
+    wall[:, :, 8:10] = 1
+    wall[2, 2] = 0
+    merged = merge_across_weak_walls(pieces, wall, 0.5)[0, 0, ::3]
+    assert merged[0] == merged[1] == merged[2] != merged[3]
+
+
+def test_voronoi_distances_are_in_micrometres():
+    cells = np.zeros((3, 1, 4), int)
+    cells[2, 0, 0], cells[0, 0, 3] = 1, 2
+    assert fill_to_nearest(cells, cells >= 0, (1, 1, 1))[0, 0, 0] == 1
+    assert fill_to_nearest(cells, cells >= 0, (2, 1, 1))[0, 0, 0] == 2
+
+
+def test_shrinking_averages_and_enlarging_interpolates():
+    ramp = np.arange(8.0) ** 2 * np.ones((2, 2, 1))
+    np.testing.assert_allclose(resample_image(ramp, (1, 1, 2))[0, 0], [3.5, 31.5])
+    np.testing.assert_allclose(
+        resample_image(ramp, (2, 2, 16))[0, 0, 1:5], [0.25, 0.75, 1.75, 3.25]
+    )
+    assert resampled_shape((100, 620, 62), (0.35, 0.062, 1.24), WORKING_VOXEL_SIZE) == (50, 62, 124)
+
+
+def test_labels_keep_their_place_and_volume_on_a_finer_grid():
+    cells, _ = octants(5)
+    fine = resample_labels(cells, (100, 150, 175))
+    for cell in (1, 8):
+        assert (fine == cell).mean() == pytest.approx((cells == cell).mean(), rel=0.02)
+        centre = (np.array(ndimage.center_of_mass(fine == cell)) + 0.5) / [2, 3, 3.5] - 0.5
+        np.testing.assert_allclose(centre, ndimage.center_of_mass(cells == cell), atol=0.1)
+
+
+def test_axis_order_and_brightness_scale_change_nothing(sample, model):
+    expected = cc.segment_image(sample.image, model)
+    found = cc.segment_image((sample.image * 1e-7).transpose("x", "z", "y"), model)
+    assert found.cells.dims == ("z", "y", "x")
+    assert (found.cells > 0).sum() == pytest.approx(int((expected.cells > 0).sum()), rel=1e-3)
+    assert cc.match_labels(expected.cells, found.cells)[0.75].f1 == 1
+
+
+def test_cell_size_scales_the_grid(sample, model):
+    doubled = cc.as_image(sample.image.to_numpy(), (1.4, 1.24, 1.24))
+    np.testing.assert_array_equal(
+        cc.segment_image(doubled, model, cell_size=23).cells,
+        cc.segment_image(sample.image, model).cells,
+    )
+
+
+def test_an_array_without_calibration_is_refused(sample, model):
+    with pytest.raises(cc.CartoCellError, match="as_image"):
+        cc.segment_image(sample.image.drop_vars("z"), model)
+
+
+RNG = np.random.default_rng(0)
+SHAPE = (50, 90, 90)
+
+
+@pytest.mark.parametrize("voxel_size", [WORKING_VOXEL_SIZE, (0.3, 0.3, 0.3), (2.5, 1.2, 1.2)])
+@pytest.mark.parametrize(
+    "voxels",
+    [
+        np.zeros(SHAPE),
+        np.full(SHAPE, 4095),
+        RNG.normal(100, 5, SHAPE),
+        RNG.random(SHAPE),
+        RNG.poisson(0.05, SHAPE),
+        RNG.poisson(np.linspace(20, 60, SHAPE[2]), SHAPE),
+        ndimage.gaussian_filter(RNG.normal(100, 5, SHAPE), 1),
+    ],
+    ids=["black", "white", "gaussian", "uniform", "sparse", "shaded", "smoothed"],
+)
+def test_blank_and_noise_give_no_cells(model, voxels, voxel_size):
+    found = cc.segment_image(cc.as_image(voxels, voxel_size), model)
+    assert (found.cell_count, found.lumen_count) == (0, 0)
