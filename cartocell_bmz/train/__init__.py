@@ -1,0 +1,1 @@
+"""Networks, training and export. No other part of the product imports torch."""

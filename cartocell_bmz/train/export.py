@@ -1,0 +1,117 @@
+"""A trained network as a BioImage.IO package that has passed its tests."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import tifffile
+import torch
+import yaml
+from torch import nn
+
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
+from cartocell_bmz.report.overlay import draw_overlay
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.runtime.package import Package
+from cartocell_bmz.runtime.verify import official_test, replay
+from cartocell_bmz.segment.decode import DECODERS
+from cartocell_bmz.segment.prepare import stretch_contrast
+from cartocell_bmz.segment.voronoi import cavities
+from cartocell_bmz.simulate.sample import simulate_cyst
+from cartocell_bmz.train.card import OPSET, TILE_SIDE, Card, describe, model_card
+from cartocell_bmz.train.networks import for_inference
+from cartocell_bmz.train.recipe import Recipe
+from cartocell_bmz.train.torchscript import to_torchscript
+
+_IR_VERSION = 8
+_TEST_SEED = 6
+# Rounding well within the test's tolerance lets the test output compress tenfold.
+_TEST_OUTPUT_STEP = 2.0**-12
+
+
+def build_package(
+    network: nn.Module, recipe: Recipe, card: Card, *, official: bool = True
+) -> Package:
+    """Export both weight formats, and check them against torch.
+
+    `official=False` leaves out `bioimageio test`, which takes minutes for the paper's network.
+    """
+    network = for_inference(network)
+    raw = _test_stack()
+    with torch.no_grad():
+        maps = network(torch.from_numpy(stretch_contrast(raw))[None, None]).numpy()
+    rounded = (maps / _TEST_OUTPUT_STEP).round() * _TEST_OUTPUT_STEP
+    sample = (maps[0] * 255).round().astype(np.uint8).swapaxes(0, 1)
+    files = {
+        "weights.onnx": _to_onnx(network),
+        "weights.pt": to_torchscript(network),
+        "test_input.npy": _saved(np.save, raw[None, None]),
+        "test_output.npy": _saved(np.save, rounded),
+        "sample_input.tif": _as_tiff(raw.astype(np.uint16), "ZYX"),
+        "sample_output.tif": _as_tiff(sample, "ZCYX"),
+        "README.md": model_card(card, recipe).encode(),
+    }
+    rdf = describe(card, recipe, files)
+    files["rdf.yaml"] = yaml.safe_dump(rdf, sort_keys=False, allow_unicode=True).encode()
+    decode = DECODERS[rdf["config"]["cartocell_bmz"]["decoder"]]
+    cells = decode(dict(zip(recipe.map_weights, maps[0], strict=True)), WORKING_VOXEL_SIZE)
+    cover = draw_overlay(raw[None], cells, cavities(cells > 0), WORKING_VOXEL_SIZE)
+    files["cover.png"] = _saved(lambda file, image: image.save(file, "PNG"), cover)
+
+    package = Package.of(files, card.name)
+    replay(Model(package, "cpu"))
+    if official:
+        official_test(package, "onnx")
+        official_test(package, "torchscript")
+    return package
+
+
+def _test_stack() -> Array:
+    image = simulate_cyst(_TEST_SEED).image.to_numpy()
+    padded = np.pad(image, TILE_SIDE // 2, mode="symmetric")
+    return padded[*(slice(size // 2, size // 2 + TILE_SIDE) for size in image.shape)].astype(
+        np.float32
+    )
+
+
+def _to_onnx(network: nn.Module) -> bytes:
+    file = io.BytesIO()
+    free = {0: "batch", 2: "z", 3: "y", 4: "x"}
+    with warnings.catch_warnings():
+        # Only the deprecated exporter writes what deepImageJ's ONNX Runtime 1.12 loads.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, 1, 16, 16, 16),),
+            file,  # type: ignore[arg-type]
+            input_names=["raw"],
+            output_names=["maps"],
+            dynamic_axes={"raw": free, "maps": free},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    found = [entry.version for entry in model.opset_import], model.ir_version
+    if found != ([OPSET], _IR_VERSION) or any(t.external_data for t in model.graph.initializer):
+        raise CartoCellError(
+            f"torch {torch.__version__} did not write one ONNX file of opset {OPSET} and IR "
+            f"{_IR_VERSION}. Install torch 2.13 and run the same command again."
+        )
+    return file.getvalue()
+
+
+def _as_tiff(voxels: Array, axes: str) -> bytes:
+    z, y, x = WORKING_VOXEL_SIZE
+    metadata = {"axes": axes, "spacing": z, "unit": "um"}
+    options = {"imagej": True, "resolution": (1 / x, 1 / y), "compression": "zlib"}
+    return _saved(tifffile.imwrite, voxels, metadata=metadata, **options)
+
+
+def _saved(save: Callable[..., Any], content: Any, **options: Any) -> bytes:
+    file = io.BytesIO()
+    save(file, content, **options)
+    return file.getvalue()

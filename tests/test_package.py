@@ -1,0 +1,151 @@
+import hashlib
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import yaml
+
+import cartocell_bmz as cc
+from cartocell_bmz.runtime import engine
+from cartocell_bmz.runtime.verify import load_test_tensor, replay
+
+
+@pytest.fixture
+def exported(tmp_path, cli):
+    assert cli("models", "export", "cysts", "-o", tmp_path / "cysts.zip").code == 0
+    return tmp_path / "cysts.zip"
+
+
+@pytest.mark.parametrize("weights", ["onnx", "torchscript"])
+def test_bioimageio_test_passes(exported, tmp_path, weights):
+    command = [Path(sys.executable).with_name("bioimageio"), "test", exported]
+    command += ["--weight-format", weights, "--summary", tmp_path / "summary.json"]
+    subprocess.run(command, check=True, capture_output=True, cwd=tmp_path)
+    assert json.loads((tmp_path / "summary.json").read_text())["status"] == "passed"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_bioimageio_core_and_our_runtime_agree(exported, model):
+    from bioimageio.core import create_prediction_pipeline, load_description, predict
+
+    tile = np.pad(cc.simulate_cyst(3).image.to_numpy(), 20)[20:100, 20:100, 20:100].astype("f4")
+    pipeline = create_prediction_pipeline(
+        load_description(exported), weight_format="onnx", devices=["CPUExecutionProvider"]
+    )
+    theirs = predict(model=pipeline, inputs={"raw": tile[None, None]}).members["maps"].data[0]
+    ours = np.stack(list(model.probabilities(tile).values()))
+    assert ours.max() > 0.9
+    assert np.abs(theirs - ours).max() <= 1e-3
+
+
+def test_the_package_keeps_to_what_deepimagej_reads(exported):
+    with zipfile.ZipFile(exported) as archive:
+        rdf = yaml.safe_load(archive.read("rdf.yaml"))
+        graph = onnx.load_from_string(archive.read("weights.onnx"))
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+    assert rdf["format_version"] == "0.5.4"
+    assert sizes[rdf["documentation"]] and sizes[rdf["covers"][0]]
+    assert ([entry.version for entry in graph.opset_import], graph.ir_version) == ([17], 8)
+    assert rdf["weights"]["onnx"]["opset_version"] == 17
+    assert not any(tensor.external_data for tensor in graph.graph.initializer)
+    assert max(sizes["weights.onnx"], sizes["weights.pt"]) <= 10**7
+    (raw,), (maps,) = rdf["inputs"], rdf["outputs"]
+    assert [step["id"] for step in raw["preprocessing"]] == ["scale_range", "clip"]
+    assert "postprocessing" not in maps
+    for given, taken in zip(raw["axes"][2:], maps["axes"][2:], strict=True):
+        assert given["size"] > 2 * taken["halo"] > 0
+        assert "scale" not in given | taken
+
+
+def test_the_weights_name_no_source_file(model):
+    assert b"site-packages" not in model.package.contents["weights.onnx"]
+    with zipfile.ZipFile(io.BytesIO(model.package.contents["weights.pt"])) as archive:
+        assert not any(b"site-packages" in archive.read(name) for name in archive.namelist())
+
+
+def test_tiles_agree_with_one_pass_over_the_whole_stack(edited_package, model):
+    def one_large_tile(rdf, _):
+        for axis in rdf["inputs"][0]["axes"][2:]:
+            axis["size"] = 256
+
+    stack = cc.simulate_cyst(0).image.to_numpy()
+    assert min(stack.shape) > 80
+    tiled = model.probabilities(stack)
+    whole = cc.load_model(edited_package(one_large_tile)).probabilities(stack)
+    for name in ("contour", "region", "distance"):
+        assert 0 < np.percentile(np.abs(tiled[name] - whole[name]), 99.9) < 0.1
+
+
+def test_axes_and_preprocessing_come_from_the_package(edited_package, model):
+    def swap_z_and_x_and_halve(rdf, _):
+        for tensor in (rdf["inputs"][0], rdf["outputs"][0]):
+            tensor["axes"][2:] = tensor["axes"][:1:-1]
+        rdf["inputs"][0]["preprocessing"] = [{"id": "scale_linear", "kwargs": {"gain": 0.5}}]
+
+    stack = np.random.default_rng(0).random((16, 24, 32), dtype=np.float32)
+    maps = cc.load_model(edited_package(swap_z_and_x_and_halve), "cpu").probabilities(stack)
+    expected = model.engine(np.ascontiguousarray(stack.T[None, None] / 2))[0, 0].T
+    np.testing.assert_allclose(maps["contour"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda rdf, files: files.update({"weights.onnx": b"x"}), "checksum"),
+        (lambda rdf, files: rdf["outputs"][0].update(postprocessing=[{"id": "custom"}]), "custom"),
+        (lambda rdf, files: rdf["outputs"][0]["axes"][2].update(halo=40), "halo"),
+        (lambda rdf, files: rdf["weights"]["onnx"].update(source="../weights.onnx"), "source"),
+        (lambda rdf, files: rdf.pop("config"), "config"),
+    ],
+)
+def test_a_bad_package_is_refused_with_the_cause(edited_package, cli, edit, cause):
+    outcome = cli("models", "test", edited_package(edit))
+    assert outcome.code == 2
+    assert "edited.zip" in outcome.text and cause in outcome.text
+
+
+def test_a_wrong_test_output_is_noticed(edited_package, model):
+    def shift_output(rdf, files):
+        file = io.BytesIO()
+        np.save(file, load_test_tensor(model.package, model.description.outputs[0])[None] + 0.01)
+        files["test_output.npy"] = file.getvalue()
+        rdf["outputs"][0]["test_tensor"]["sha256"] = hashlib.sha256(file.getvalue()).hexdigest()
+
+    assert replay(model) < 1e-3
+    with pytest.raises(cc.CartoCellError, match="misses its own test output"):
+        replay(cc.load_model(edited_package(shift_output)))
+
+
+def test_an_unknown_model_lists_the_known_ones():
+    with pytest.raises(cc.CartoCellError, match="one of: cysts"):
+        cc.load_model("kidneys")
+    with pytest.raises(cc.CartoCellError, match="models import"):
+        cc.load_model("cartocell-2023")
+
+
+def test_cuda_runs_on_cuda_or_fails_with_the_cause():
+    automatic = cc.load_model(device="auto").engine
+    if automatic.device == "cuda":
+        assert replay(cc.load_model(device="cuda")) < 1e-3
+    else:
+        with pytest.raises(cc.CartoCellError, match="Cannot use CUDA") as failure:
+            cc.load_model(device="cuda")
+        assert automatic.why_not_cuda in str(failure.value)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_runtimes_silent_fall_back_to_the_cpu_is_caught(monkeypatch):
+    real_session = engine._session
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(engine, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(engine, "_session", lambda w, _: real_session(w, ["CPUExecutionProvider"]))
+    with pytest.raises(cc.CartoCellError, match="gpu` extra"):
+        cc.load_model(device="cuda")
