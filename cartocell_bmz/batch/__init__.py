@@ -1,0 +1,1 @@
+"""From a list of inputs to a results folder."""

@@ -1,0 +1,62 @@
+"""The `cartocell-bmz` command: its sub-commands, its messages and its exit codes."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from cartocell_bmz import __version__
+from cartocell_bmz.cli import demo, evaluate, info, models, predict, simulate, train
+from cartocell_bmz.errors import CartoCellError, UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    predict.predict,
+    info.info,
+    evaluate.evaluate,
+    simulate.simulate,
+    train.train,
+):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"cartocell-bmz {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Segment every cell of epithelial cysts in 3D microscope stacks."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Exit with 0 if all is done, 1 if something failed, 2 on wrong usage."""
+    logger, handler = logging.getLogger("cartocell_bmz"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="cartocell-bmz")
+    except CartoCellError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        typer.echo(f"Error: {error}. Check the path, its permissions and the free space.", err=True)
+        sys.exit(1)
+    finally:
+        logger.removeHandler(handler)

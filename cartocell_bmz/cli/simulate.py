@@ -1,0 +1,27 @@
+"""The `simulate` command."""
+
+from typing import Annotated
+
+from typer import Option
+
+from cartocell_bmz.choices import Kind
+from cartocell_bmz.cli import options
+
+
+def simulate(
+    output: options.Output,
+    count: Annotated[int, Option(min=1, max=100_000, help="How many stacks.")] = 10,
+    kind: Annotated[Kind, Option(help="What tissue.")] = "cyst",
+    seed: Annotated[int, Option(min=0, help="The first stack's seed; the rest count on.")] = 0,
+    voxel_size: Annotated[
+        tuple[float, float, float] | None,
+        Option(metavar="Z Y X", help="Voxel size in µm.", show_default="0.7 0.62 0.62"),
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make confocal-like stacks with exact cell and lumen labels."""
+    from cartocell_bmz.batch.simulate import write_samples
+    from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+
+    seeds = range(seed, seed + count)
+    write_samples(output, seeds, kind, voxel_size or WORKING_VOXEL_SIZE, overwrite=overwrite)

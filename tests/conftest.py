@@ -1,0 +1,88 @@
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import real_data
+import yaml
+
+import cartocell_bmz as cc
+from cartocell_bmz.cli.main import main
+from cartocell_bmz.io.labels import write_stack
+from cartocell_bmz.runtime import package
+
+ROOT = Path(__file__).parents[1]
+
+
+@dataclass
+class Outcome:
+    code: int
+    text: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. Any exception but an exit fails the test."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, "".join(capsys.readouterr()))
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def private_model_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(package, "user_data_path", lambda *_, **__: tmp_path / "user data")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return cc.load_model("cysts", "cpu")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """A small, clearly imaged cyst."""
+    return cc.simulate_cyst(6)
+
+
+@pytest.fixture
+def stack_file(tmp_path, sample):
+    path = tmp_path / "raw" / "cyst.tif"
+    write_stack(path, sample.image)
+    return path
+
+
+@pytest.fixture
+def real():
+    if not real_data.CYST.exists():
+        pytest.skip("the real images are not in the repository; set CARTOCELL_DATA")
+    return real_data
+
+
+@pytest.fixture
+def authors_wheel():
+    path = ROOT / "build" / "biapy-3.1-py3-none-any.whl"
+    if not path.exists() and not os.environ.get("CI"):
+        pytest.skip("`make test` downloads the wheel with the authors' weights")
+    return path
+
+
+@pytest.fixture
+def edited_package(tmp_path, model):
+    """Zip the bundled model after `edit(rdf, files)` has changed it."""
+
+    def build(edit):
+        files = dict(model.package.contents)
+        rdf = yaml.safe_load(files["rdf.yaml"])
+        edit(rdf, files)
+        path = tmp_path / "edited.zip"
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, data in (files | {"rdf.yaml": yaml.safe_dump(rdf)}).items():
+                archive.writestr(name, data)
+        return path
+
+    return build
