@@ -9,6 +9,8 @@ from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
 
 SPACE = ("z", "y", "x")
+LARGEST_ID = 2**24
+"""The largest whole number that an ImageJ TIFF holds exactly."""
 
 
 def as_image(
@@ -41,3 +43,15 @@ def voxel_size_of(image: xr.DataArray) -> VoxelSize:
             raise CartoCellError(f"The image's '{axis}' coordinates must be evenly spaced.")
         steps.append(float(f"{gaps[0]:.9g}"))
     return steps[0], steps[1], steps[2]
+
+
+def as_ids(values: Array) -> Array:
+    """Give labels as unsigned integers, or say why they are no labels."""
+    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
+        raise CartoCellError(
+            "It holds fractions, as probabilities or intensities do. Give one whole id per cell."
+        )
+    if values.min() < 0 or values.max() > LARGEST_ID:
+        raise CartoCellError(f"Give 0 for background, and ids from 1 to {LARGEST_ID:,}.")
+    dtype = np.promote_types(np.uint16, np.min_scalar_type(int(values.max())))
+    return np.ascontiguousarray(values, dtype)

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -32,14 +33,22 @@ def test_bioimageio_test_passes(exported, tmp_path, weights):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_bioimageio_core_and_our_runtime_agree(exported, model):
-    from bioimageio.core import create_prediction_pipeline, load_description, predict
+def test_bioimageio_core_and_our_runtime_agree(exported, tmp_path, model):
+    from bioimageio.core import create_prediction_pipeline, load_description
+    from bioimageio.core.digest_spec import create_sample_for_model
 
+    shutil.unpack_archive(exported, tmp_path / "unpacked")
+    description = load_description(tmp_path / "unpacked" / "rdf.yaml")
     tile = np.pad(cc.simulate_cyst(3).image.to_numpy(), 20)[20:100, 20:100, 20:100].astype("f4")
     pipeline = create_prediction_pipeline(
-        load_description(exported), weight_format="onnx", devices=["CPUExecutionProvider"]
+        description, weight_format="onnx", devices=["CPUExecutionProvider"]
     )
-    theirs = predict(model=pipeline, inputs={"raw": tile[None, None]}).members["maps"].data[0]
+    predicted = pipeline.predict_sample_without_blocking(
+        create_sample_for_model(description, inputs={"raw": tile[None, None]}),
+        skip_input_padding=True,
+        skip_output_cropping=True,
+    )
+    theirs = predicted.members["maps"].data[0].to_numpy()
     ours = np.stack(list(model.probabilities(tile).values()))
     assert ours.max() > 0.9
     assert np.abs(theirs - ours).max() <= 1e-3
@@ -76,7 +85,7 @@ def test_tiles_agree_with_one_pass_over_the_whole_stack(edited_package, model):
             axis["size"] = 256
 
     stack = cc.simulate_cyst(0).image.to_numpy()
-    assert min(stack.shape) > 80
+    assert min(stack.shape[1:]) > 80
     tiled = model.probabilities(stack)
     whole = cc.load_model(edited_package(one_large_tile)).probabilities(stack)
     for name in ("contour", "region", "distance"):

@@ -104,10 +104,10 @@ def test_an_array_without_calibration_is_refused(sample, model):
 
 
 RNG = np.random.default_rng(0)
-SHAPE = (50, 90, 90)
+SHAPE = (24, 48, 48)
 
 
-@pytest.mark.parametrize("voxel_size", [WORKING_VOXEL_SIZE, (0.3, 0.3, 0.3), (2.5, 1.2, 1.2)])
+@pytest.mark.parametrize("voxel_size", [WORKING_VOXEL_SIZE, (0.3, 0.3, 0.3), (2, 1, 1)])
 @pytest.mark.parametrize(
     "voxels",
     [

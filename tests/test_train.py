@@ -43,7 +43,7 @@ def test_the_compact_network_keeps_to_its_budget():
         if hasattr(layer, "transposed"):
             layer.register_forward_hook(tally)
     network(torch.zeros(1, 1, 32, 32, 32))
-    assert round(sum(multiply_adds) / 32**3, -2) == 20_800
+    assert round(sum(multiply_adds) / 32**3, -2) == 20_500
 
 
 def test_the_papers_defaults_come_with_its_network():

@@ -8,12 +8,10 @@ import xarray as xr
 
 from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.image import SPACE, as_image, voxel_size_of
+from cartocell_bmz.image import SPACE, as_ids, as_image, voxel_size_of
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.source import Source
-
-_LARGEST_ID = 2**24
 
 
 def write_labels(path: str | Path, labels: xr.DataArray) -> None:
@@ -21,10 +19,10 @@ def write_labels(path: str | Path, labels: xr.DataArray) -> None:
 
     ImageJ has no 32-bit integers, so ids past 65,535 are saved as floats, which hold them exactly.
     """
-    largest = int(labels.max())
-    if largest > _LARGEST_ID or int(labels.min()) < 0:
-        raise CartoCellError(f"{path}: an ImageJ TIFF holds ids from 0 to {_LARGEST_ID} only.")
-    write_stack(Path(path), labels.astype(np.uint16 if largest < 2**16 else np.float32))
+    with naming(Path(path)):
+        ids = as_ids(labels.to_numpy())
+    stored = ids if ids.dtype == np.uint16 else ids.astype(np.float32)
+    write_stack(Path(path), labels.copy(data=stored, deep=False))
 
 
 def write_stack(path: Path, stack: xr.DataArray) -> None:
@@ -58,14 +56,7 @@ def label_ids(source: Source) -> Array:
     source.check_size()
     if len(source.channel_names) > 1:
         raise CartoCellError("It has several channels or colours. Give one id per cell.")
-    values = source.read_channel(0)
-    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
-        raise CartoCellError(
-            "It holds fractions, as probabilities or intensities do. Give one whole id per cell."
-        )
-    if values.min() < 0:
-        raise CartoCellError("It holds negative values. Give 0 for background and ids from 1.")
-    return values.astype(np.promote_types(np.uint16, np.min_scalar_type(int(values.max()))))
+    return as_ids(source.read_channel(0))
 
 
 def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:

@@ -11,7 +11,7 @@ from cartocell_bmz.grid import MDCK_CELL_SIZE, Array
 from cartocell_bmz.image import SPACE, voxel_size_of
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.decode import DECODERS
-from cartocell_bmz.segment.prepare import outline_stack, working_shape
+from cartocell_bmz.segment.prepare import is_featureless, outline_stack, working_shape
 from cartocell_bmz.segment.resample import resample_labels
 from cartocell_bmz.segment.voronoi import cavities
 
@@ -60,9 +60,11 @@ def segment_image(
     channels = image.transpose(..., *SPACE).to_numpy()
     shape = channels.shape[-3:]
     working = working_shape(shape, voxel_size, use.voxel_size_um, cell_size / use.cell_size_um)
-    maps = model.probabilities(outline_stack(channels.reshape(-1, *shape), working))
-    cells = DECODERS[use.decoder](maps, use.voxel_size_um)
-    del maps
+    stack = outline_stack(channels.reshape(-1, *shape), working)
+    if is_featureless(stack):
+        cells = np.zeros(working, np.int32)
+    else:
+        cells = DECODERS[use.decoder](model.probabilities(stack), use.voxel_size_um)
 
     # Lumens change grid as labels of their own, so that they stay flush with the cells.
     lumens, last_cell = cavities(cells > 0), int(cells.max())

@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import SATURATED_PERCENT, Array, Shape, VoxelSize
 from cartocell_bmz.segment.resample import resample_image, resampled_shape
 
 MAX_WORKING_VOXELS = 100_000_000
+
+_NOISE_TOLERANCE = 0.02
 
 
 def working_shape(
@@ -37,6 +40,17 @@ def outline_stack(channels: Iterable[Array], shape: Shape) -> Array:
             )
         stretched.append(stretch_contrast(resample_image(channel, shape)))
     return np.asarray(np.mean(stretched, axis=0))
+
+
+def is_featureless(stack: Array) -> bool:
+    """Say whether a stack is flat, or has the bell-shaped histogram of noise alone.
+
+    Blurred noise looks like tissue to a network. Stained tissue gives a long bright tail.
+    """
+    shares = np.array([0.005, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
+    levels, normal = np.quantile(stack, shares), ndtri(shares)
+    expected = np.polyval(np.polyfit(normal, levels, 1), normal)
+    return bool(np.abs(levels - expected).max() <= _NOISE_TOLERANCE * np.ptp(levels))
 
 
 def stretch_contrast(stack: Array) -> Array:
