@@ -14,12 +14,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cartocell_bmz.batch.measure import measure_files
     from cartocell_bmz.batch.predict import predict
+    from cartocell_bmz.batch.rebuild import rebuild_report
     from cartocell_bmz.batch.settings import Settings
     from cartocell_bmz.errors import CartoCellError
     from cartocell_bmz.image import as_image
     from cartocell_bmz.io.images import read_image
     from cartocell_bmz.io.labels import read_labels, write_labels
+    from cartocell_bmz.measure.pipeline import Measurements, measure_labels
     from cartocell_bmz.runtime.model import Model, load_model
     from cartocell_bmz.segment.pipeline import Segmentation, segment_image
     from cartocell_bmz.simulate.sample import simulate_cyst
@@ -27,15 +30,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CartoCellError",
+    "Measurements",
     "Model",
     "Segmentation",
     "Settings",
     "as_image",
     "load_model",
     "match_labels",
+    "measure_files",
+    "measure_labels",
     "predict",
     "read_image",
     "read_labels",
+    "rebuild_report",
     "segment_image",
     "simulate_cyst",
     "write_labels",
@@ -43,15 +50,19 @@ __all__ = [
 
 _HOMES = {
     "CartoCellError": "errors",
+    "Measurements": "measure.pipeline",
     "Model": "runtime.model",
     "Segmentation": "segment.pipeline",
     "Settings": "batch.settings",
     "as_image": "image",
     "load_model": "runtime.model",
     "match_labels": "stats.matching",
+    "measure_files": "batch.measure",
+    "measure_labels": "measure.pipeline",
     "predict": "batch.predict",
     "read_image": "io.images",
     "read_labels": "io.labels",
+    "rebuild_report": "batch.rebuild",
     "segment_image": "segment.pipeline",
     "simulate_cyst": "simulate.sample",
     "write_labels": "io.labels",

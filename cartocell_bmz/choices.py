@@ -5,3 +5,5 @@ from typing import Literal
 Device = Literal["auto", "cpu", "cuda"]
 Network = Literal["compact", "paper"]
 Kind = Literal["cyst", "small-lumen", "tube", "solid", "multi-lumen", "cells-in-lumen", "touching"]
+Tests = Literal["nested", "paper"]
+Top = Literal["first", "last"]

@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,3 +23,9 @@ def explain(error: "ValidationError") -> str:
         text = "no such setting" if finding["type"] == "extra_forbidden" else finding["msg"]
         findings.append(f"{key}: {text}".removeprefix(": ").replace("Value error, ", ""))
     return "; ".join(findings)
+
+
+def listed(items: Iterable[object], most: int = 20) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -31,6 +31,8 @@ def as_image(
 
 def voxel_size_of(image: xr.DataArray) -> VoxelSize:
     """Read the z, y, x spacing in µm from an image's coordinates."""
+    if not isinstance(image, xr.DataArray):
+        raise CartoCellError("A bare array has no voxel size. Give `as_image(array, voxel_size)`.")
     steps = []
     for axis in SPACE:
         if axis not in image.dims or axis not in image.coords or image.sizes[axis] < 2:

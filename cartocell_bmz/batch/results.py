@@ -1,121 +1,116 @@
-"""The results folder: its layout, its records, and the tables that are rebuilt from them."""
+"""The results folder: its layout, and reading and writing its files."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TypeVar
 
-import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from cartocell_bmz import __version__
-from cartocell_bmz.batch.settings import Settings
-from cartocell_bmz.columns import IMAGE_COLUMNS
+from cartocell_bmz import columns
+from cartocell_bmz.batch.records import FORMAT_VERSION, Record, Run
+from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import UsageError
-from cartocell_bmz.grid import Shape, VoxelSize
-from cartocell_bmz.io.atomic import replacing
-from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.io.atomic import write_bytes
 
-FORMAT_VERSION = 1
+_Stored = TypeVar("_Stored", Run, Record)
 
-
-class ModelUsed(BaseModel):
-    """Which network ran, and on what."""
-
-    name: str
-    sha256: dict[str, str]
-    engine: str
-    device: str
-    precision: str
-
-
-class Run(BaseModel):
-    """The content of `run.json`."""
-
-    format_version: int = FORMAT_VERSION
-    product_version: str = __version__
-    settings: Settings
-    model: ModelUsed
-
-
-class Record(Run):
-    """All that is known of one image. It is written last, so its files are whole if it exists."""
-
-    image: str
-    source: str
-    part: str = ""
-    source_sha256: str | None = None
-    status: Literal["ok", "failed"]
-    reason: str = ""
-    shape: Shape | None = None
-    voxel_size_um: VoxelSize | None = None
-    channels: list[int] = []
-    cell_count: int | None = None
-    lumen_count: int | None = None
+_IMAGE_FILES = {
+    "labels": "labels/{}.tif",
+    "lumens": "lumens/{}.tif",
+    "overlay": "figures/overlays/{}.png",
+}
 
 
 class Results:
-    """Paths within one results folder."""
+    """One results folder."""
 
     def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. Give a folder.")
         self.folder = folder
         self.run_file = folder / "run.json"
-        self.images_table = folder / "images.csv"
+        self.report = folder / "report.html"
+        self.figures = folder / "figures"
+        self._figure_list = self.figures / ".written.json"
 
-    def labels(self, image: str) -> Path:
-        """Give the path of an image's cell ids."""
-        return self.folder / "labels" / f"{image}.tif"
+    def table(self, name: str) -> Path:
+        """Give the path of a top-level table."""
+        return self.folder / f"{name}.csv"
 
-    def lumens(self, image: str) -> Path:
-        """Give the path of an image's lumen ids."""
-        return self.folder / "lumens" / f"{image}.tif"
+    def image_file(self, kind: str, image: str) -> Path:
+        """Give the path of an image's `labels`, `lumens` or `overlay`."""
+        return self.folder / _IMAGE_FILES[kind].format(image)
 
-    def overlay(self, image: str) -> Path:
-        """Give the path of an image's overlay picture."""
-        return self.folder / "figures" / "overlays" / f"{image}.png"
-
-    def record(self, image: str) -> Path:
+    def record_file(self, image: str) -> Path:
         """Give the path of an image's record."""
         return self.folder / "records" / f"{image}.json"
 
     def files_of(self, image: str) -> list[Path]:
-        """List all that a run writes for one image."""
-        return [self.labels(image), self.lumens(image), self.overlay(image), self.record(image)]
+        """List all that a run writes for one image, the record first."""
+        return [self.record_file(image), *(self.image_file(kind, image) for kind in _IMAGE_FILES)]
 
-    def files_to_replace(self, images: Sequence[str], *, overwrite: bool) -> list[Path]:
-        """List the files of an earlier run, and any others in the way, if they may go."""
-        if self.folder.exists() and not self.folder.is_dir():
-            raise UsageError(f"{self.folder} is a file. Give a folder with -o.")
-        earlier = [path.stem for path in self.record("").parent.glob("*.json") if _is_record(path)]
-        files = [self.run_file, self.images_table]
-        files += [path for image in {*images, *earlier} for path in self.files_of(image)]
-        existing = [path for path in files if path.exists()]
-        if existing and not overwrite:
+    def rebuilt_files(self) -> list[Path]:
+        """List what `report` makes from the records: tables, the page, and the figures so far."""
+        names = json.loads(self._figure_list.read_bytes()) if self._figure_list.exists() else []
+        figures = [self.figures / Path(name).name for name in names]
+        return [*map(self.table, columns.tables(0)), self.report, *figures]
+
+    def list_figures(self, names: Sequence[str]) -> None:
+        """Remember which figures are ours, so that a later run removes no other file."""
+        write_bytes(self._figure_list, json.dumps(list(names)).encode())
+
+    def read_run(self) -> Run:
+        """Read `run.json`."""
+        if not self.run_file.is_file():
             raise UsageError(
-                f"{self.folder} already holds results ({existing[0].name}). "
-                "Give another folder with -o, or --overwrite to replace them."
+                f"{self.folder} has no run.json. Give a folder that `predict` or `measure` wrote."
             )
-        return existing
+        return _read(self.run_file, Run)
 
-    def write_json(self, path: Path, content: Run) -> None:
-        """Save `run.json` or a record."""
-        with replacing(path) as partial:
-            partial.write_text(content.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    def read_record(self, image: str) -> Record | None:
+        """Read an image's record, if it has one."""
+        path = self.record_file(image)
+        return _read(path, Record) if path.is_file() else None
 
-    def write_tables(self, records: Sequence[Record]) -> pd.DataFrame:
-        """Save `images.csv` and give its table."""
-        rows = []
-        for record in records:
-            sizes = zip("zyx", record.voxel_size_um or (None,) * 3, strict=True)
-            rows.append(record.model_dump() | {f"voxel_{axis}_um": step for axis, step in sizes})
-        types = {column.name: column.dtype for column in IMAGE_COLUMNS}
-        table = pd.DataFrame(rows, columns=list(types)).astype(types)
-        write_csv(self.images_table, table)
-        return table
+    def records(self, run: Run) -> Iterator[Record]:
+        """Yield a record for each image of the run; a failed one for any that has not run yet."""
+        for planned in run.images:
+            record = self.read_record(planned.image)
+            # The run knows where the file is now.
+            yield (
+                record.model_copy(update=dict(planned))
+                if record
+                else Record(
+                    **dict(planned),
+                    settings=run.settings.part(ImageSettings),
+                    model=run.model,
+                    reason="It has not been processed yet. Run the same command again to go on.",
+                )
+            )
+
+    def write_run(self, run: Run) -> None:
+        """Save `run.json`."""
+        _write(self.run_file, run, indent=1)
+
+    def write_image(self, record: Record, files: Mapping[str, bytes]) -> None:
+        """Save one image's files, and then the record that vouches for them."""
+        for kind, content in files.items():
+            write_bytes(self.image_file(kind, record.image), content)
+        _write(self.record_file(record.image), record, indent=None)
 
 
-def _is_record(path: Path) -> bool:
+def _write(path: Path, content: BaseModel, indent: int | None) -> None:
+    write_bytes(path, f"{content.model_dump_json(indent=indent)}\n".encode())
+
+
+def _read(path: Path, kind: type[_Stored]) -> _Stored:
     try:
-        Record.model_validate_json(path.read_bytes())
-    except ValidationError:
-        return False
-    return True
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{path} is from a newer cartocell-bmz. Upgrade to open it.")
+        return kind.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"{path} is damaged, or is not ours. Move it away and run the analysis again."
+        ) from error

@@ -1,42 +1,98 @@
-"""What the user can set for a run. It is checked before any image is read."""
+"""What the user can set. It is checked before any image is read. Lengths are in µm."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
-from cartocell_bmz.choices import Device
+from cartocell_bmz.choices import Device, Tests, Top
 from cartocell_bmz.grid import MDCK_CELL_SIZE
 from cartocell_bmz.io.images import checked_axes
+from cartocell_bmz.measure.flags import EXCLUDING
+from cartocell_bmz.measure.options import MeasureSettings
+
+_Part = TypeVar("_Part", bound=BaseModel)
+
+
+def _one_or_several(value: Any) -> Any:
+    values = [value] if isinstance(value, str | int) else value
+    return [item for item in values if item != ""] if isinstance(values, list | tuple) else values
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
 
 Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Name = Annotated[str, AfterValidator(_lower)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_one_or_several)]
 
 
-class Settings(BaseModel):
-    """The options of `predict`, under the same names. Lengths are in µm."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class ImageSettings(MeasureSettings):
+    """All that decides one image's labels and measurements."""
 
     voxel_size: tuple[Length, Length, Length] | None = None
     force_voxel_size: bool = False
     axes: str | None = None
-    channel: tuple[StrictInt | str, ...] = ()
+    force_axes: bool = False
+    channel: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_one_or_several)] = ()
     cell_size: Length = MDCK_CELL_SIZE
-    model: str | Path = "cysts"
-    device: Device = "auto"
 
     @field_validator("axes")
     @classmethod
     def _known_axes(cls, axes: str | None) -> str | None:
         return axes if axes is None else checked_axes(axes)
 
-    @field_validator("channel", mode="before")
-    @classmethod
-    def _one_or_several(cls, channel: Any) -> Any:
-        return [channel] if isinstance(channel, str | int) else channel
-
     @model_validator(mode="after")
-    def _forced_size_is_given(self) -> "Settings":
+    def _forced_size_is_given(self) -> Self:
         if self.force_voxel_size and not self.voxel_size:
             raise ValueError("--force-voxel-size needs --voxel-size Z Y X")
+        if self.force_axes and not self.axes:
+            raise ValueError("--force-axes needs --axes ORDER")
         return self
+
+
+class ReportSettings(BaseModel):
+    """All that can be changed afterwards, without measuring again."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    samples: Path | None = None
+    control: str | None = None
+    primary: Names = ()
+    factor: str | None = None
+    unpaired: bool = False
+    tests: Annotated[Tests, BeforeValidator(_lower)] = "nested"
+    keep: Names = ()
+    top: Annotated[Top | None, BeforeValidator(_lower)] = None
+    feature: Names = ()
+    split_by: str | None = None
+
+    @field_validator("keep")
+    @classmethod
+    def _known_flags(cls, flags: tuple[str, ...]) -> tuple[str, ...]:
+        if not set(flags) <= {*EXCLUDING, "all"}:
+            raise ValueError(f"give all, or any of {', '.join(EXCLUDING)}")
+        return flags
+
+
+class Settings(ImageSettings, ReportSettings):
+    """The options of `predict` and `measure`, under the same names."""
+
+    model: str | Path = "cysts"
+    device: Annotated[Device, BeforeValidator(_lower)] = "auto"
+
+    def part(self, kind: type[_Part], **changes: Any) -> _Part:
+        """Give the settings that belong to one of the base classes."""
+        return kind.model_validate(
+            {name: getattr(self, name) for name in kind.model_fields} | changes
+        )

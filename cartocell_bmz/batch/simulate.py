@@ -4,11 +4,17 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
 from cartocell_bmz.io.labels import write_labels, write_stack
-from cartocell_bmz.simulate.sample import simulate_cyst
+from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.simulate.experiment import demo_experiment
+from cartocell_bmz.simulate.sample import Sample, simulate_cyst
+
+_PARTS = ("images", "labels", "lumens")
 
 _log = logging.getLogger(__name__)
 
@@ -22,16 +28,35 @@ def write_samples(
     overwrite: bool = False,
 ) -> None:
     """Save one stack per seed under the same name in `images`, `labels` and `lumens`."""
-    paths = {
-        seed: [folder / part / f"{kind}_{seed:04}.tif" for part in ("images", "labels", "lumens")]
-        for seed in seeds
-    }
-    in_the_way = [path for files in paths.values() for path in files if path.exists()]
+    names = [f"{kind}_{seed:04}.tif" for seed in seeds]
+    _check_free([folder / part / name for name in names for part in _PARTS], overwrite)
+    for number, (seed, name) in enumerate(zip(seeds, names, strict=True), start=1):
+        sample = simulate_cyst(seed, kind, voxel_size)
+        _write(folder, name, sample)
+        _log.info("[%d/%d] %s: %d cells", number, len(seeds), name, sample.cells.max())
+
+
+def write_experiment(folder: Path, *, overwrite: bool = False) -> None:
+    """Save the demo's stacks in the same way, with `samples.csv`."""
+    _check_free([folder], overwrite)
+    rows = []
+    for condition, culture, number, sample in demo_experiment():
+        rows.append((f"{condition}_culture{culture}_{number}.tif", condition, culture))
+        _write(folder, rows[-1][0], sample)
+    write_csv(
+        folder / "samples.csv", pd.DataFrame(rows, columns=["file", "condition", "replicate"])
+    )
+    _log.info("Simulated %d cysts in %s.", len(rows), folder)
+
+
+def _check_free(paths: Sequence[Path], overwrite: bool) -> None:
+    in_the_way = [path for path in paths if path.exists()]
     if in_the_way and not overwrite:
         raise UsageError(f"{in_the_way[0]} exists. Give another folder with -o, or --overwrite.")
-    for number, (seed, (image, labels, lumens)) in enumerate(paths.items(), start=1):
-        sample = simulate_cyst(seed, kind, voxel_size)
-        write_stack(image, sample.image)
-        write_labels(labels, sample.cells)
-        write_labels(lumens, sample.lumens)
-        _log.info("[%d/%d] %s: %d cells", number, len(seeds), image, sample.cells.max())
+
+
+def _write(folder: Path, name: str, sample: Sample) -> None:
+    image, labels, lumens = (folder / part / name for part in _PARTS)
+    write_stack(image, sample.image)
+    write_labels(labels, sample.cells)
+    write_labels(lumens, sample.lumens)

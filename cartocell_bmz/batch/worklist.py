@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from itertools import chain, count, takewhile
 from pathlib import Path
 
+from cartocell_bmz.batch.records import Planned
+from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import CartoCellError, UsageError
-from cartocell_bmz.io.images import files_under, is_image, list_sources, naming, stem_of
-from cartocell_bmz.io.source import Source
+from cartocell_bmz.io.images import files_under, is_image, list_sources, stem_of
+from cartocell_bmz.io.source import Source, unreadable
 
 _log = logging.getLogger(__name__)
 
@@ -21,16 +23,45 @@ _LONGEST_NAME_BYTES = 200
 
 @dataclass(frozen=True)
 class Job:
-    """One image to process, or a file that cannot be opened, with the reason."""
+    """One stack to process."""
 
-    name: str
-    path: Path
-    source: Source | CartoCellError
+    source: Source
+    intensities: Source | None = None
+    """For a label image, the raw stack that goes with it."""
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file whose content decides the result."""
+        sources = filter(None, (self.source, self.intensities))
+        return [path for source in sources for path in source.spread_over or [source.path]]
+
+    def planned(self, name: str) -> Planned:
+        """Describe it for the results folder."""
+        source = self.source
+        return Planned(
+            image=name,
+            source=printable(os.path.abspath(source.path)),  # noqa: PTH100
+            position=source.position,
+            position_name=source.position_name if source.position else "",
+            time=source.time,
+        )
+
+
+def as_paths(inputs: str | Path | Sequence[str | Path]) -> list[Path]:
+    """Take one path or several."""
+    return [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+
+
+def printable(text: str) -> str:
+    """Replace the bytes of a file name that are not text, which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
 
 
 def find_files(inputs: Sequence[Path]) -> list[Path]:
     """Expand folders into their image files, each file once."""
     files: dict[Path, Path] = {}
+    if not inputs:
+        raise UsageError("Give at least one file or folder.")
     for given in inputs:
         if not given.exists():
             raise UsageError(f"{given} does not exist. Check the path.")
@@ -45,20 +76,32 @@ def find_files(inputs: Sequence[Path]) -> list[Path]:
     return list(files.values())
 
 
-def list_jobs(files: Sequence[Path], axes: str | None) -> list[Job]:
-    """Give one job for each stack of each file."""
-    found: list[tuple[Path, Source | CartoCellError]] = []
+def sources_in(files: Sequence[Path], settings: ImageSettings) -> list[Source]:
+    """List each stack of each file once. A file that cannot be opened gives one that says why."""
+    found: dict[object, Source] = {}
     for path in files:
         try:
-            with naming(path):
-                found += [(path, source) for source in list_sources(path, axes)]
-        except CartoCellError as error:
-            found.append((path, error))
-    names = unique_names([(path, s.part if isinstance(s, Source) else "") for path, s in found])
-    return [Job(name, *item) for name, item in zip(names, found, strict=True)]
+            sources = list_sources(path, settings.axes, force_axes=settings.force_axes)
+        except (CartoCellError, OSError) as error:
+            sources = [
+                unreadable(path, 0, CartoCellError(getattr(error, "strerror", None) or error))
+            ]
+        for source in sources:
+            # Each file of a set of OME-TIFFs describes the whole set.
+            found.setdefault((source.spread_over or path, source.position, source.time), source)
+    return list(found.values())
 
 
-def unique_names(images: Sequence[tuple[Path, str]]) -> list[str]:
+def name_jobs(jobs: Sequence[Job], earlier: Sequence[Planned]) -> list[Planned]:
+    """Name each job. One that was in an earlier run keeps its name."""
+    known = {(old.source, old.position, old.time): old.image for old in earlier}
+    unnamed = [job.planned("") for job in jobs]
+    kept = [known.get((new.source, new.position, new.time)) for new in unnamed]
+    names = unique_names([(job.source.path, job.source.part) for job in jobs], kept)
+    return [job.planned(name) for job, name in zip(jobs, names, strict=True)]
+
+
+def unique_names(images: Sequence[tuple[Path, str]], kept: Sequence[str | None]) -> list[str]:
     """Name (file, part) pairs so that no two clash, whatever a file system does with case.
 
     Clashing names gain the folders that tell them apart, or else their suffix, or else a number.
@@ -78,10 +121,12 @@ def unique_names(images: Sequence[tuple[Path, str]]) -> list[str]:
                 ".", "_"
             )
 
-    taken: set[str] = set()
+    taken = {_folded(name) for name in kept if name}
     for index, name in enumerate(map(_portable, names)):
         numbered = (f"{name}_{number}" for number in count(2))
-        names[index] = next(n for n in chain([name], numbered) if _folded(n) not in taken)
+        names[index] = kept[index] or next(
+            n for n in chain([name], numbered) if _folded(n) not in taken
+        )
         taken.add(_folded(names[index]))
     return names
 

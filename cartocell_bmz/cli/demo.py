@@ -2,21 +2,17 @@
 
 from pathlib import Path
 
-import typer
-
 from cartocell_bmz.cli import options
-from cartocell_bmz.cli.evaluate import evaluate
 from cartocell_bmz.cli.predict import predict
 
 
 def demo(
     output: options.Output = Path("cartocell-demo"), overwrite: options.Overwrite = False
 ) -> None:
-    """Simulate three cysts, segment them and score the result."""
-    from cartocell_bmz.batch.simulate import write_samples
+    """Simulate an experiment in which treated cells are taller, and analyse it."""
+    from cartocell_bmz.batch.simulate import write_experiment
 
-    simulated, results = output / "simulated", output / "results"
-    write_samples(simulated, range(3), overwrite=overwrite)
-    predict([simulated / "images"], results, overwrite=overwrite)
-    evaluate(simulated, results)
-    typer.echo(f"Look at the pictures in {results / 'figures' / 'overlays'}")
+    simulated = output / "simulated"
+    write_experiment(simulated, overwrite=overwrite)
+    design = {"samples": simulated / "samples.csv", "control": "control", "primary": ["height_um"]}
+    predict([simulated / "images"], output, None, overwrite, **design)

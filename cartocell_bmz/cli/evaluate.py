@@ -16,18 +16,25 @@ def evaluate(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE.csv", help="Also save each image's scores."),
     ] = None,
+    voxel_size: options.VoxelSize = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Score found cells against true ones."""
+    """Score found cells against true ones, and compare their features."""
     from cartocell_bmz.batch.evaluate import evaluate as score
     from cartocell_bmz.io.tables import write_csv
 
-    if output and output.exists() and not overwrite:
-        raise UsageError(f"{output} exists. Give another name with -o, or --overwrite.")
-    table = score(truth, found)
-    pooled = table[table["image"] == ""].drop(columns="image")
+    files = [output, output.with_stem(f"{output.stem}_features")] if output else []
+    if not overwrite and (taken := [path for path in files if path.exists()]):
+        raise UsageError(f"{taken[0]} exists. Give another name with -o, or --overwrite.")
+    scores, errors = score(truth, found, voxel_size)
+    pooled = scores[scores["image"] == ""].drop(columns="image")
     short = {"true_positives": "TP", "false_positives": "FP", "false_negatives": "FN", "iou": "IoU"}
-    typer.echo(f"Images pooled: {table['image'].nunique() - 1}")
+    typer.echo(f"Images pooled: {scores['image'].nunique() - 1}")
     typer.echo(pooled.rename(columns=short).round(3).to_string(index=False, na_rep="-"))
-    if output:
-        write_csv(output, table)
+    if len(errors):
+        closed = errors.groupby(["image", "cyst"])["closed"].first()
+        typer.echo(f"Closed cysts: {closed.sum()} of {len(closed)} ({closed.mean():.0%})")
+    for kind, own in errors.dropna(subset="error").groupby("kind", sort=False):
+        typer.echo(f"Feature error, {kind}: {own['error'].mean():.1%} ± {own['error'].std():.1%}")
+    for path, table in zip(files, (scores, errors), strict=False):
+        write_csv(path, table)

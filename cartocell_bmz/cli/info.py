@@ -27,6 +27,9 @@ def _describe_file(file: Path, axes: str | None) -> None:
     with naming(file):
         sources = list_sources(file, axes)
     for source in sources:
+        if source.problem:
+            typer.echo(f"{file} {source.part}\n  {source.problem}")
+            continue
         steps = [f"{step:g}" if step else "?" for step in source.stated_voxel_size]
         advice = "; give --voxel-size Z Y X" if "?" in steps else ""
         typer.echo(f"{file} {source.part}".rstrip())

@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 
 from cartocell_bmz import __version__
-from cartocell_bmz.cli import demo, evaluate, info, models, predict, simulate, train
+from cartocell_bmz.cli import (
+    demo,
+    evaluate,
+    info,
+    measure,
+    models,
+    predict,
+    report,
+    simulate,
+    train,
+)
 from cartocell_bmz.errors import CartoCellError, UsageError
 
 app = typer.Typer(
@@ -21,6 +31,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     predict.predict,
+    measure.measure,
+    report.report,
     info.info,
     evaluate.evaluate,
     simulate.simulate,
@@ -42,7 +54,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Segment every cell of epithelial cysts in 3D microscope stacks."""
+    """Segment, measure and compare the cells of epithelial cysts in 3D microscope stacks."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

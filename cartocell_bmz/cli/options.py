@@ -1,16 +1,23 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from typer import Option
+from typer import Exit, Option, echo
 
 from cartocell_bmz import choices
 from cartocell_bmz.errors import UsageError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Output = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Delete earlier results that this run replaces or leaves out.")
+]
 Config = Annotated[
     Path | None, Option(metavar="FILE.toml", help="Settings from a file. Options win over it.")
 ]
@@ -18,27 +25,98 @@ VoxelSize = Annotated[
     tuple[float, float, float] | None,
     Option(metavar="Z Y X", help="Voxel size in µm, for files that state none."),
 ]
-ForceVoxelSize = Annotated[
-    bool | None,
-    Option("--force-voxel-size", help="Use --voxel-size even where a file states its own."),
-]
 Axes = Annotated[
     str | None, Option(metavar="ORDER", help="Axis order, such as ZCYX, where a file's is unclear.")
-]
-Channel = Annotated[
-    list[str] | None,
-    Option(metavar="NAME", help="A channel with cell outlines: name or number from 1. Repeatable."),
-]
-CellSize = Annotated[
-    float | None,
-    Option(
-        metavar="UM", help="Diameter of a ball of a typical cell's volume.", show_default="11.5"
-    ),
 ]
 Device = Annotated[
     choices.Device | None,
     Option(help="Where the network runs. auto takes CUDA if it works.", show_default="auto"),
 ]
+
+
+def _switch(name: str, text: str) -> Any:
+    return Annotated[bool | None, Option(name, help=text)]
+
+
+def _value(kind: Any, metavar: str | None, text: str, default: str | bool = False) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=default)]
+
+
+READING = {
+    "channel": _value(
+        list[str], "NAME", "A channel with cell outlines: name or number from 1. Repeatable."
+    ),
+    "voxel_size": VoxelSize,
+    "force_voxel_size": _switch(
+        "--force-voxel-size", "Use --voxel-size even where a file states its own."
+    ),
+    "axes": Axes,
+    "force_axes": _switch("--force-axes", "Use --axes even where a TIFF states its own."),
+}
+SCALE = {"cell_size": _value(float, "UM", "Diameter of a ball of a typical cell's volume.", "11.5")}
+NETWORK = {"model": _value(str, "NAME", "A model's name or package.", "cysts"), "device": Device}
+MEASURING = {
+    "z_correction": _value(float, "FACTOR", "True z step over nominal z step.", "1"),
+    "neighbour_reach": _value(float, "UM", "How near neighbours' faces must come.", "1.24"),
+    "least_contact_share": _value(
+        float, "SHARE", "The smallest wall that makes neighbours.", "0.005"
+    ),
+}
+REPORTING = {
+    "samples": _value(
+        Path, "SHEET", "Sample sheet, with the columns file, condition and replicate."
+    ),
+    "control": _value(str, "CONDITION", "Compare each condition with this one only."),
+    "primary": _value(
+        list[str], "FEATURE", "A feature that is corrected apart from the rest. Repeatable."
+    ),
+    "factor": _value(str, "COLUMN", "The sheet's second factor, or none.", "age, if present"),
+    "unpaired": Annotated[
+        bool | None,
+        Option(
+            "--unpaired/--paired",
+            help="Whether equal replicate names are different cultures.",
+            show_default="paired",
+        ),
+    ],
+    "tests": _value(
+        choices.Tests, None, "paper takes the paper's tests, on cysts and cells.", "nested"
+    ),
+    "keep": _value(list[str], "FLAG", "Test cysts in spite of this flag, or of all. Repeatable."),
+    "top": _value(choices.Top, None, "Which slice is the top.", "from the file, else last"),
+    "feature": _value(
+        list[str], "FEATURE", "Map this cell feature too; paper maps its seven. Repeatable."
+    ),
+    "split_by": _value(str, "COLUMN", "Group maps by a sheet column or shape_class.", "condition"),
+}
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+def taking(*groups: dict[str, Any]) -> Callable[[_Command], _Command]:
+    """Give a command these options, which reach its `**given` as None unless the user sets them."""
+
+    def add(command: _Command) -> _Command:
+        shared = {name: kind for group in groups for name, kind in group.items()}
+        own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        added = [
+            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=k)
+            for n, k in shared.items()
+        ]
+        command.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ |= shared
+        return command
+
+    return add
+
+
+def finish(images: "pd.DataFrame", output: Path) -> None:
+    """Say where the report is, and exit with 1 if an image failed."""
+    failed = int((images["status"] == "failed").sum())
+    echo(f"{len(images) - failed} of {len(images)} images done. Open {output / 'report.html'}")
+    if failed:
+        echo(f"{failed} failed: {output / 'images.csv'} says why.", err=True)
+        raise Exit(1)
 
 
 def has_train_extra() -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cartocell_bmz.train.loop import History
 
 
+@options.taking(options.READING, options.SCALE)
 def train(
     output: options.Output,
     images: Annotated[
@@ -27,35 +28,23 @@ def train(
     network: Annotated[Network | None, Option(help="Which U-Net.", show_default="compact")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs to run.")] = None,
     seed: Annotated[int | None, Option(help="Decides all that is random.")] = None,
-    channel: options.Channel = None,
-    voxel_size: options.VoxelSize = None,
-    force_voxel_size: options.ForceVoxelSize = None,
-    axes: options.Axes = None,
-    cell_size: options.CellSize = None,
     device: options.Device = None,
-    config: options.Config = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="The recipe.")] = None,
     overwrite: options.Overwrite = False,
+    **given: Any,
 ) -> None:
     """Train a model and save it as a tested package. Repeat the command to resume."""
     if (images is None) != (labels is None):
         raise UsageError("Give both --images and --labels, or neither to train on simulation.")
     options.require_train_extra()
-    from cartocell_bmz.batch.settings import Settings
+    from cartocell_bmz.batch.settings import ImageSettings
     from cartocell_bmz.io.config import load_config
     from cartocell_bmz.train.labelled_patches import load_pairs
     from cartocell_bmz.train.recipe import Recipe
     from cartocell_bmz.train.workflow import train_model
 
     recipe = load_config(Recipe, config, network=network, epochs=epochs, seed=seed)
-    reading = load_config(
-        Settings,
-        None,
-        channel=channel or None,
-        voxel_size=voxel_size,
-        force_voxel_size=force_voxel_size,
-        axes=axes,
-        cell_size=cell_size,
-    )
+    reading = load_config(ImageSettings, None, **given)
     stacks = load_pairs(images, labels, reading) if images and labels else []
     package = train_model(
         output, name, recipe, stacks, device or "auto", _Progress(), overwrite=overwrite

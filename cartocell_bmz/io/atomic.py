@@ -16,3 +16,9 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Save a whole file."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)

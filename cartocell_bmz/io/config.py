@@ -21,7 +21,7 @@ def load_config(schema: type[_Schema], file: Path | None, **options: Any) -> _Sc
             raise UsageError(f"{file} cannot be read as a UTF-8 TOML file: {error}") from error
         # Keys may be typed as the options are spelled.
         stored = {key.lower().replace("-", "_"): value for key, value in stored.items()}
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None and value != []}
     try:
         return schema.model_validate(stored | given)
     except ValidationError as error:

@@ -16,6 +16,8 @@ from cartocell_bmz.io.tiff import tiff_sources
 
 SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
 
+_RESULT_FOLDERS = ("labels", "lumens", "figures", "records", "corrections")
+
 
 def stem_of(path: Path) -> str:
     """Give a file's name without its format suffix. Other dots stay."""
@@ -24,12 +26,17 @@ def stem_of(path: Path) -> str:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """List the files in and below a folder, less hidden ones and earlier results."""
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=_refuse_unlisted):
-        folders[:] = [
-            f for f in folders if f[0] != "." and not Path(parent, f, "run.json").exists()
-        ]
+    """List the files in and below a folder, less hidden ones and the parts of earlier results."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unlisted, followlinks=True):
+        if os.path.realpath(parent) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
+        is_ours = "run.json" in names or {"images", "labels", "lumens"} <= set(folders)
+        folders[:] = sorted(
+            f for f in folders if f[0] != "." and not (is_ours and f in _RESULT_FOLDERS)
+        )
         found += [Path(parent, name) for name in names if name[0] != "."]
     return sorted(found)
 
@@ -53,16 +60,16 @@ def checked_axes(axes: str) -> str:
     return axes
 
 
-def list_sources(path: Path, axes: str | None = None) -> list[Source]:
+def list_sources(path: Path, axes: str | None = None, *, force_axes: bool = False) -> list[Source]:
     """List the stacks in a file without reading their voxels."""
     if not is_image(path):
         raise CartoCellError("Only .tif and .tiff files can be read. Export it as OME-TIFF.")
-    return tiff_sources(path, checked_axes(axes) if axes else None)
+    return tiff_sources(path, checked_axes(axes) if axes else None, force_axes=force_axes)
 
 
-def only_source(path: Path, axes: str | None = None) -> Source:
+def only_source(path: Path, axes: str | None = None, *, force_axes: bool = False) -> Source:
     """Give the stack of a file that must hold just one."""
-    first, *others = list_sources(path, axes)
+    first, *others = list_sources(path, axes, force_axes=force_axes)
     if others:
         raise CartoCellError(f"It holds {len(others) + 1} stacks. Save each as a file of its own.")
     return first
@@ -89,7 +96,7 @@ def read_source(source: Source, voxel_size: VoxelSize, channels: Sequence[int]) 
 def read_image(
     path: str | Path,
     *,
-    channels: Sequence[str | int] = (),
+    channels: str | int | Sequence[str | int] = (),
     voxel_size: VoxelSize | None = None,
     axes: str | None = None,
 ) -> xr.DataArray:
@@ -106,6 +113,7 @@ def read_image(
     axes
         Such as `ZCYX`, for a file whose own are unclear.
     """
+    channels = [channels] if isinstance(channels, str | int) else channels
     with naming(Path(path)):
         source = only_source(Path(path), axes)
         return read_source(source, source.voxel_size(voxel_size), source.channel_indices(channels))

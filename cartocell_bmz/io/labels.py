@@ -1,42 +1,54 @@
 """Label images in and out."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import tifffile
 import xarray as xr
 
-from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.image import SPACE, as_ids, as_image, voxel_size_of
-from cartocell_bmz.io.atomic import replacing
+from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.source import Source
 
 
 def write_labels(path: str | Path, labels: xr.DataArray) -> None:
-    """Save (z, y, x) ids as a calibrated ImageJ TIFF.
+    """Save (z, y, x) ids as a calibrated ImageJ TIFF."""
+    with naming(Path(path)):
+        write_bytes(Path(path), encode_labels(labels))
+
+
+def encode_labels(labels: xr.DataArray) -> bytes:
+    """Give the TIFF's bytes.
 
     ImageJ has no 32-bit integers, so ids past 65,535 are saved as floats, which hold them exactly.
     """
-    with naming(Path(path)):
-        ids = as_ids(labels.to_numpy())
-    stored = ids if ids.dtype == np.uint16 else ids.astype(np.float32)
-    write_stack(Path(path), labels.copy(data=stored, deep=False))
+    voxel_size_of(labels)
+    ids = as_ids(labels.to_numpy())
+    return _encode(
+        labels.copy(data=ids if ids.dtype == np.uint16 else ids.astype(np.float32), deep=False)
+    )
 
 
 def write_stack(path: Path, stack: xr.DataArray) -> None:
     """Save a (z, y, x) stack as a calibrated ImageJ TIFF."""
-    z, y, x = voxel_size_of(stack)
-    with replacing(path) as partial:
-        tifffile.imwrite(
-            partial,
-            stack.transpose(*SPACE).to_numpy(),
-            imagej=True,
-            resolution=(1 / x, 1 / y),
-            metadata={"axes": "ZYX", "spacing": z, "unit": "um"},
-            compression="zlib",
-        )
+    write_bytes(path, _encode(stack))
+
+
+def _encode(stack: xr.DataArray) -> bytes:
+    (z, y, x), file = voxel_size_of(stack), io.BytesIO()
+    tifffile.imwrite(
+        file,
+        stack.transpose(*SPACE).to_numpy(),
+        imagej=True,
+        resolution=(1 / x, 1 / y),
+        metadata={"axes": "ZYX", "spacing": z, "unit": "um"},
+        compression="zlib",
+    )
+    return file.getvalue()
 
 
 def read_labels(path: str | Path, *, voxel_size: VoxelSize | None = None) -> xr.DataArray:
@@ -61,13 +73,16 @@ def label_ids(source: Source) -> Array:
 
 def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
     """Pair two files, or the TIFFs of two folders by name. Every file must find its partner."""
+    if missing := [path for path in (first, second) if not path.exists()]:
+        raise UsageError(f"{missing[0]} does not exist. Check the path.")
     if first.is_file() and second.is_file():
         return {stem_of(first): (first, second)}
     left, right = _by_name(first), _by_name(second)
     alone = [str(path) for key, path in (left | right).items() if (key in left) != (key in right)]
     if alone:
         raise UsageError(
-            f"These files have no partner of the same name in the other folder: {', '.join(alone)}"
+            f"These files have no partner of the same name in the other folder: {listed(alone)}. "
+            "An image that failed in `predict` has no labels."
         )
     return {_name_within(path, first): (path, right[key]) for key, path in left.items()}
 

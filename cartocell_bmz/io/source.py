@@ -1,12 +1,14 @@
 """What a reader knows of one stack before any voxel is read."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cartocell_bmz.choices import Top
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, Shape, VoxelSize
 
@@ -15,13 +17,35 @@ StatedVoxelSize = tuple[float | None, float | None, float | None]
 MAX_CHANNEL_VOXELS = 1_000_000_000
 
 
+# Inches are left out: they are a print resolution that a program wrote by default.
+_MICROMETRES = {
+    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns"], 1.0),
+    **dict.fromkeys(["micrometer", "micrometre", "micrometers", "micrometres"], 1.0),
+    **{"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6},
+}
+
+
+def micrometres(value: Any, unit: Any) -> float | None:
+    """Convert a stated length; None if it is missing, not above 0, or in no metric unit."""
+    length = float(value or 0) * _MICROMETRES.get(str(unit).strip().lower(), 0)
+    return float(f"{length:.7g}") if 0 < length < math.inf else None
+
+
+def counted(count: int) -> Iterator[tuple[int, int]]:
+    """Yield each index with its number from 1, or with 0 if it is the only one."""
+    return ((index, index + 1 if count > 1 else 0) for index in range(count))
+
+
+def top_of(rise: float | None) -> Top | None:
+    """Name the top slice, given how the focus position changes from the first slice on."""
+    return None if not rise else "last" if rise > 0 else "first"
+
+
 @dataclass(frozen=True)
 class Source:
     """One 3D stack in a file, which may hold several."""
 
     path: Path
-    part: str
-    """Which stack of the file it is, such as `s2_t07`; empty if it is the only one."""
     shape: Shape
     dtype: np.dtype[np.generic]
     stated_voxel_size: StatedVoxelSize
@@ -29,9 +53,31 @@ class Source:
     """One per channel; empty where the file gives none."""
     read_channel: Callable[[int], Array]
     """Read channel number 0, 1, ... as (z, y, x)."""
+    position: int = 0
+    """Its position, scene or series, counted from 1; 0 if the file has only one."""
+    position_name: str = ""
+    time: int = 0
+    """Its time point, likewise."""
+    top: Top | None = None
+    """The slice at the highest focus position, if the file says."""
+    spread_over: tuple[Path, ...] = ()
+    """All files that hold its voxels, if that is not just `path`."""
+
+    problem: str = ""
+    """Why it cannot be read, if the file's other stacks can."""
+
+    @property
+    def part(self) -> str:
+        """Which stack of the file it is, such as `s02_t007`; empty if it is the only one."""
+        parts = [f"s{self.position:02}"] * (self.position > 0) + [f"t{self.time:03}"] * (
+            self.time > 0
+        )
+        return "_".join(parts)
 
     def check_size(self) -> None:
         """Refuse what is no 3D stack of brightness values, or too large to hold."""
+        if self.problem:
+            raise CartoCellError(self.problem)
         size = " x ".join(map(str, self.shape))
         if min(self.shape) < 2:
             raise CartoCellError(f"It is {size} voxels (z, y, x), not a 3D stack. Give a z-stack.")
@@ -75,3 +121,17 @@ class Source:
             f"'{wanted}' is not one of its channels ({self.channel_list}). "
             "Give --channel with one of these numbers."
         )
+
+
+def unreadable(path: Path, position: int, error: CartoCellError) -> Source:
+    """Stand in for one stack of a file, so that its failure does not take the others with it."""
+    return Source(
+        path,
+        (0, 0, 0),
+        np.dtype(np.uint8),
+        (None, None, None),
+        ("",),
+        np.zeros,
+        position,
+        problem=str(error),
+    )

@@ -16,48 +16,50 @@ import tifffile
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.source import Source, StatedVoxelSize
+from cartocell_bmz.io.source import Source, counted, micrometres, top_of, unreadable
 
-# Inches are left out: they are a print resolution that a program wrote by default.
-_MICROMETRES = {
-    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns"], 1.0),
-    **dict.fromkeys(["micrometer", "micrometre", "micrometers", "micrometres"], 1.0),
-    **{"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6},
-}
 _MOST_COLOURS = 4
 
+_log = logging.getLogger(__name__)
 
-def tiff_sources(path: Path, axes: str | None = None) -> list[Source]:
+
+def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = False) -> list[Source]:
     """List a file's stacks. `axes`, such as `ZCYX`, is used where the file's own are unclear."""
     with _opened(path) as tiff:
         _check_whole(tiff)
         sources = []
-        for number, series in enumerate(tiff.series):
-            sizes = dict(zip(_axes(series, axes), series.shape, strict=True))
-            voxel_size, names = _ome(tiff, number) if series.kind == "ome" else _imagej(tiff)
-            channel_count = sizes.get("C", 1)
-            for time in range(sizes.get("T", 1)):
-                part = _numbered("s", number, len(tiff.series)) + _numbered(
-                    "t", time, sizes.get("T", 1)
-                )
+        for index, position in counted(len(tiff.series)):
+            series = tiff.series[index]
+            try:
+                order = _axes(series, axes, force_axes)
+            except CartoCellError as error:
+                if not position:
+                    raise
+                sources.append(unreadable(path, position, error))
+                continue
+            sizes = dict(zip(order, series.shape, strict=True))
+            stated = _ome(tiff, index) if series.kind == "ome" else _imagej(tiff)
+            if len(stated.get("channel_names", ())) != sizes.get("C", 1):
+                stated["channel_names"] = ("",) * sizes.get("C", 1)
+            files = (
+                {page.parent.filehandle.path for page in series if page and page.parent}
+                if series.is_multifile
+                else ()
+            )
+            for step, time in counted(sizes.get("T", 1)):
                 sources.append(
                     Source(
                         path=path,
-                        part="_".join(part),
                         shape=(sizes["Z"], sizes["Y"], sizes["X"]),
                         dtype=series.dtype,
-                        stated_voxel_size=voxel_size,
-                        channel_names=names
-                        if len(names) == channel_count
-                        else ("",) * channel_count,
-                        read_channel=partial(_read, path, number, "".join(sizes), time),
+                        read_channel=partial(_read, path, index, order, step),
+                        position=position,
+                        time=time,
+                        spread_over=tuple(sorted(map(Path, files))),
+                        **stated,
                     )
                 )
         return sources
-
-
-def _numbered(letter: str, index: int, count: int) -> list[str]:
-    return [f"{letter}{index + 1:0{len(str(count))}}"] if count > 1 else []
 
 
 @contextmanager
@@ -68,6 +70,16 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     logger.addHandler(complaints)
     try:
         with tifffile.TiffFile(path) as tiff:
+            # A stack written plane by plane calls each plane a series.
+            if tiff.is_shaped and _is_plane_by_plane(tiff):
+                tiff.series = [
+                    tifffile.TiffPageSeries(
+                        [s.keyframe for s in tiff.series],
+                        (len(tiff.series), *tiff.series[0].shape),
+                        tiff.series[0].dtype,
+                        "IYX",
+                    )
+                ]
             try:
                 yield tiff
             finally:
@@ -84,6 +96,11 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         logger.removeHandler(complaints)
 
 
+def _is_plane_by_plane(tiff: tifffile.TiffFile) -> bool:
+    kinds = {(series.shape, series.dtype) for series in tiff.series}
+    return len(tiff.series) > 1 and len(kinds) == 1 and tiff.series[0].ndim == 2
+
+
 def _check_whole(tiff: tifffile.TiffFile) -> None:
     if not tiff.series:
         raise ValueError("it holds no image")
@@ -91,19 +108,33 @@ def _check_whole(tiff: tifffile.TiffFile) -> None:
         raise ValueError("planes that its OME metadata lists are missing")
 
 
-def _axes(series: tifffile.TiffPageSeries, given: str | None) -> str:
+def _axes(series: tifffile.TiffPageSeries, given: str | None, force: bool) -> str:
     """Name each dimension as T, C, Z, Y or X."""
-    stated, shape = series.axes, series.shape
-    # Unnamed pages are planes by every program's convention. So few pages could be colours.
-    if stated in ("QYX", "IYX") and not given and shape[0] > _MOST_COLOURS:
-        return "ZYX"
-    stated = stated.replace("S", "C")
+    stated, shape = series.axes.replace("S", "C"), series.shape
+    fitting = given if given and len(given) == len(shape) else None
+    if fitting and force:
+        return fitting
     if set("ZYX") <= set(stated) <= set("TCZYX") and len(set(stated)) == len(stated):
+        if fitting not in (None, stated):
+            _log.warning(
+                "%s states the axes %s, so they are used. --force-axes replaces them.",
+                series.parent and series.parent.filename,
+                stated,
+            )
         return stated
-    if given and len(given) == len(shape):
-        return given
-    if len(shape) < 3:
-        raise CartoCellError(f"It is one plane of {shape[0]} x {shape[1]} pixels. Give a z-stack.")
+    if (
+        len(shape) < 3
+        or series.axes == "YXS"
+        or (series.axes == "CYX" and shape[0] <= _MOST_COLOURS)
+    ):
+        raise CartoCellError(
+            f"It is one plane ({series.axes}, {shape}), not a 3D stack. Give a z-stack."
+        )
+    if fitting:
+        return fitting
+    # Unnamed pages are planes by every program's convention. So few pages could be colours.
+    if stated in ("QYX", "IYX") and shape[0] > _MOST_COLOURS:
+        return "ZYX"
     example = {3: "ZYX", 4: "ZCYX"}.get(len(shape), "TZCYX")
     raise CartoCellError(
         f"Its axes are unclear: it has shape {shape} and calls them {series.axes}. If it is a "
@@ -111,12 +142,7 @@ def _axes(series: tifffile.TiffPageSeries, given: str | None) -> str:
     )
 
 
-def _length(value: Any, unit: Any) -> float | None:
-    micrometres = float(value or 0) * _MICROMETRES.get(str(unit).strip().lower(), 0)
-    return float(f"{micrometres:.7g}") if 0 < micrometres < math.inf else None
-
-
-def _imagej(tiff: tifffile.TiffFile) -> tuple[StatedVoxelSize, tuple[str, ...]]:
+def _imagej(tiff: tifffile.TiffFile) -> dict[str, Any]:
     metadata, tags = tiff.imagej_metadata or {}, tiff.pages.first.tags
     unit = metadata.get("unit")
 
@@ -124,20 +150,30 @@ def _imagej(tiff: tifffile.TiffFile) -> tuple[StatedVoxelSize, tuple[str, ...]]:
         pixels, length = tags.valueof(tag, (0, 0))
         return length / pixels if pixels else None
 
-    return (
-        _length(metadata.get("spacing"), metadata.get("zunit", unit)),
-        _length(pixel("YResolution"), metadata.get("yunit", unit)),
-        _length(pixel("XResolution"), unit),
-    ), ()
-
-
-def _ome(tiff: tifffile.TiffFile, number: int) -> tuple[StatedVoxelSize, tuple[str, ...]]:
-    pixels = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")[number]
-    z, y, x = (
-        _length(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
+    voxel_size = (
+        micrometres(metadata.get("spacing"), metadata.get("zunit", unit)),
+        micrometres(pixel("YResolution"), metadata.get("yunit", unit)),
+        micrometres(pixel("XResolution"), unit),
     )
-    return (z, y, x), tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+    return {"stated_voxel_size": voxel_size}
+
+
+def _ome(tiff: tifffile.TiffFile, number: int) -> dict[str, Any]:
+    image = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")[number]
+    (pixels,) = image.findall("{*}Pixels")
+    sizes = [
+        (pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm")) for a in "ZYX"
+    ]
+    heights = {
+        p.get("TheZ"): float(p.attrib["PositionZ"])
+        for p in pixels.findall("{*}Plane[@PositionZ][@TheT='0']")
+    }
+    return {
+        "stated_voxel_size": tuple(micrometres(*size) for size in sizes),
+        "channel_names": tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel")),
+        "position_name": image.get("Name", ""),
+        "top": top_of(heights["1"] - heights["0"] if {"0", "1"} <= set(heights) else None),
+    }
 
 
 def _read(path: Path, number: int, axes: str, time: int, channel: int) -> Array:

@@ -8,40 +8,69 @@ from cartocell_bmz.grid import Array, VoxelSize
 
 _PANEL_PIXELS = 320
 _GAP = 8
-_PLANES = ("x-y", "x-z", "y-z")
+_PLANES = ("x-y", "x-z, first slice up", "y-z")
+_NARROWEST_PANEL = 120
 _LUMEN_COLOUR = (0.25, 0.45, 1.0)
 _GOLDEN_RATIO = 0.618034
 
 
-def draw_overlay(
-    channels: Array, cells: Array, lumens: Array, voxel_size: VoxelSize
-) -> Image.Image:
-    """Draw sections through the tissue's centre, to scale: the image above, with labels below.
+class Sections:
+    """Three planes through the tissue's centre, to scale. Each is named by the axis that it cuts."""
 
-    `channels` is (channel, z, y, x). The lumen is blue.
-    """
-    extent = np.multiply(cells.shape, voxel_size)
-    pixels_per_um = _PANEL_PIXELS / extent.max()
-    sizes = np.maximum((extent * pixels_per_um).round().astype(int), 1)
-    centre = _centre(lumens == 1 if lumens.any() else cells > 0)
-    brightness = _brightness(channels, centre)
-    row_height = max(sizes[0], sizes[1], 60) + _GAP
-    columns = np.cumsum([0, *(max(sizes[axis], 60) + _GAP for axis in (2, 2, 1))])
+    def __init__(
+        self, channels: Array | None, cells: Array, lumens: Array, voxel_size: VoxelSize, side: int
+    ) -> None:
+        extent = np.multiply(cells.shape, voxel_size)
+        self.pixels_per_um = side / extent.max()
+        self.sizes = np.maximum((extent * self.pixels_per_um).round().astype(int), 1)
+        self._cells, self._lumens, self._centre = cells, lumens, _centre(cells > 0)
+        blank = np.broadcast_to(0, (1, *cells.shape))
+        self._brightness = _brightness(blank if channels is None else channels, self._centre)
+
+    def plain(self, axis: int) -> Image.Image:
+        """Draw the image alone."""
+        return _picture(np.dstack([self._grey(axis)] * 3))
+
+    def labelled(self, axis: int) -> Image.Image:
+        """Draw cells over the image, and lumens in blue."""
+        cells, lumens = (_plane(v, self._centre, axis) for v in (self._cells, self._lumens))
+        ids = self._resized(
+            np.where(lumens > 0, -1, cells.astype(int)), axis, Image.Resampling.NEAREST
+        )
+        return _picture(_tinted(self._grey(axis), ids.astype(int)))
+
+    def _grey(self, axis: int) -> Array:
+        return self._resized(self._brightness[axis], axis, Image.Resampling.BILINEAR)
+
+    def _resized(self, plane: Array, axis: int, method: Image.Resampling) -> Array:
+        height, width = np.delete(self.sizes, axis).tolist()
+        return np.asarray(Image.fromarray(plane.astype(np.float32)).resize((width, height), method))
+
+
+def draw_overlay(
+    channels: Array | None, cells: Array, lumens: Array, voxel_size: VoxelSize
+) -> Image.Image:
+    """Draw the three sections of (channel, z, y, x) `channels`, and below them with their labels."""
+    sections = Sections(channels, cells, lumens, voxel_size, _PANEL_PIXELS)
+    sizes = np.maximum(sections.sizes, _NARROWEST_PANEL) + _GAP
+    row_height, columns = int(max(sizes[:2])), np.cumsum([0, *sizes[[2, 2, 1]]]).tolist()
     sheet = Image.new("RGB", (columns[-1] - _GAP, 2 * row_height - _GAP), (40, 40, 40))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
     for axis, plane in enumerate(_PLANES):
-        height, width = np.delete(sizes, axis).tolist()
-        grey = _resized(brightness[axis], width, height, Image.Resampling.BILINEAR)
-        ids = np.where(
-            lumens.take(centre[axis], axis) > 0, -1, cells.take(centre[axis], axis).astype(int)
-        )
-        ids = _resized(ids, width, height, Image.Resampling.NEAREST).astype(int)
-        for row, colours in enumerate((np.dstack([grey] * 3), _tinted(grey, ids))):
-            panel = Image.fromarray((colours * 255).round().astype(np.uint8))
-            sheet.paste(panel, (columns[axis], row * row_height))
+        sheet.paste(sections.plain(axis), (columns[axis], 0))
+        sheet.paste(sections.labelled(axis), (columns[axis], row_height))
         pen.text((columns[axis] + 4, 2), plane, "white", font, stroke_width=1, stroke_fill="black")
-    _scale_bar(pen, font, pixels_per_um, row_height - _GAP)
+    _scale_bar(pen, font, sections.pixels_per_um, row_height - _GAP)
     return sheet
+
+
+def _picture(colours: Array) -> Image.Image:
+    return Image.fromarray((colours * 255).round().astype(np.uint8))
+
+
+def _plane(volume: Array, centre: list[int], axis: int) -> Array:
+    """Cut through the last three axes without copying the volume."""
+    return np.asarray(np.moveaxis(volume, axis - 3, 0)[centre[axis]])
 
 
 def _centre(mask: Array) -> list[int]:
@@ -51,15 +80,11 @@ def _centre(mask: Array) -> list[int]:
 
 def _brightness(channels: Array, centre: list[int]) -> list[Array]:
     """Give the three sections in 0-1, with one contrast for all so that fading shows."""
-    sections = [channels.take(centre[axis], axis + 1).astype(np.float32) for axis in range(3)]
+    sections = [_plane(channels, centre, axis).astype(np.float32) for axis in range(3)]
     pooled = np.concatenate([section.reshape(len(channels), -1) for section in sections], axis=1)
     low, high = np.percentile(pooled, [1, 99.7], axis=1)[..., None, None]
     span = np.where(high > low, high - low, 1)
     return [((section - low) / span).clip(0, 1).mean(axis=0) ** 0.7 for section in sections]
-
-
-def _resized(plane: Array, width: int, height: int, method: Image.Resampling) -> Array:
-    return np.asarray(Image.fromarray(plane.astype(np.float32)).resize((width, height), method))
 
 
 def _tinted(grey: Array, ids: Array) -> Array:

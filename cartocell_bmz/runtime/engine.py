@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from typing import get_args
 
 import onnxruntime
 
@@ -28,6 +29,8 @@ class Engine:
     precision = "float32"
 
     def __init__(self, weights: bytes, device: Device) -> None:
+        if device not in get_args(Device):
+            raise UsageError(f"The device must be auto, cpu or cuda, not '{device}'.")
         self.why_not_cuda: str | None = None
         if device != "cpu":
             try:

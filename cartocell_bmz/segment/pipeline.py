@@ -7,13 +7,13 @@ import xarray as xr
 from skimage.segmentation import relabel_sequential
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import MDCK_CELL_SIZE, Array
-from cartocell_bmz.image import SPACE, voxel_size_of
+from cartocell_bmz.grid import MDCK_CELL_SIZE
+from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
+from cartocell_bmz.measure.pipeline import find_lumens
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.prepare import is_featureless, outline_stack, working_shape
 from cartocell_bmz.segment.resample import resample_labels
-from cartocell_bmz.segment.voronoi import cavities
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ def segment_image(
     cell_size
         Diameter in µm of a ball with a typical cell's volume.
     """
+    cells = find_cells(image, model, cell_size)
+    return Segmentation(cells, cells.copy(data=find_lumens(cells.to_numpy(), voxel_size_of(cells))))
+
+
+def find_cells(image: xr.DataArray, model: Model, cell_size: float) -> xr.DataArray:
+    """Do as `segment_image` does, without the lumens."""
     voxel_size, use = voxel_size_of(image), model.description.use
     if others := set(image.dims) - {"channel", *SPACE}:
         raise CartoCellError(f"Select one index along {sorted(map(str, others))} first.")
@@ -65,17 +71,5 @@ def segment_image(
         cells = np.zeros(working, np.int32)
     else:
         cells = DECODERS[use.decoder](model.probabilities(stack), use.voxel_size_um)
-
-    # Lumens change grid as labels of their own, so that they stay flush with the cells.
-    lumens, last_cell = cavities(cells > 0), int(cells.max())
-    both = resample_labels(np.where(lumens > 0, lumens + last_cell, cells).astype(np.uint32), shape)
-    is_lumen = both > last_cell
-
-    def on_input_grid(labels: Array) -> xr.DataArray:
-        numbered = relabel_sequential(labels)[0]
-        dtype = np.promote_types(np.uint16, np.min_scalar_type(numbered.max()))
-        return xr.DataArray(
-            numbered.astype(dtype), {axis: image[axis].variable for axis in SPACE}, SPACE
-        )
-
-    return Segmentation(on_input_grid(both * ~is_lumen), on_input_grid(both * is_lumen))
+    ids = as_ids(relabel_sequential(resample_labels(cells, shape))[0])
+    return xr.DataArray(ids, {axis: image[axis].variable for axis in SPACE}, SPACE)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import xarray as xr
@@ -12,7 +13,7 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
 from cartocell_bmz.image import as_image
 from cartocell_bmz.simulate.microscope import record
 from cartocell_bmz.simulate.stain import stain
-from cartocell_bmz.simulate.tissue import grow_tissue
+from cartocell_bmz.simulate.tissue import Tissue, grow_tissue
 
 _BRIGHT_COUNTS = 2000
 
@@ -32,8 +33,15 @@ def simulate_cyst(
     """Simulate a confocal stack. The seed decides shape, stain, optics and noise."""
     if not (all(0.1 <= step <= 4 for step in voxel_size) and math.prod(voxel_size) >= 0.03):
         raise UsageError("Simulated voxels must have sides of 0.1 to 4 µm and at least 0.03 µm³.")
+    if kind not in get_args(Kind) or seed < 0:
+        raise UsageError(f"Give a seed from 0, and a kind out of {', '.join(get_args(Kind))}.")
     rng = np.random.default_rng(seed)
-    tissue = grow_tissue(rng, kind, voxel_size)
+    return imaged(rng, grow_tissue(rng, kind, voxel_size))
+
+
+def imaged(rng: np.random.Generator, tissue: Tissue) -> Sample:
+    """Stain a tissue and put it under the microscope."""
+    voxel_size = tissue.voxel_size
     counts = record(rng, stain(rng, tissue), voxel_size) * _BRIGHT_COUNTS
     image = counts.round().clip(0, 2**16 - 1).astype(np.uint16)
     return Sample(*(as_image(v, voxel_size) for v in (image, tissue.cells, tissue.lumens)))

@@ -165,9 +165,35 @@ def _cyst(rng: np.random.Generator, voxel_size: VoxelSize) -> _Body:
     flat = rng.random() < 0.1
     height = min((rng.uniform(4.5, 6) if flat else rng.uniform(6, 13)) * scale, 0.6 * depth.max())
     footprint = (rng.uniform(80, 160) if flat else rng.uniform(45, 95)) * scale**2
+    return _wall(rng, depth, positions, radius, height, footprint, None, voxel_size)
+
+
+def grow_cyst(
+    rng: np.random.Generator, radius: float, height: float, taller_on_top: float
+) -> Tissue:
+    """Draw a cyst of a given radius and cell height in µm, on the working grid.
+
+    The cells on the last slice are taller than those at the equator by the share `taller_on_top`.
+    """
+    depth, positions = _lumpy_ellipsoid(rng, radius, 0.15, WORKING_VOXEL_SIZE)
+    body = _wall(rng, depth, positions, radius, height, 70, taller_on_top, WORKING_VOXEL_SIZE)
+    return _cut_into_cells(rng, body, WORKING_VOXEL_SIZE)
+
+
+def _wall(
+    rng: np.random.Generator,
+    depth: Array,
+    positions: Array,
+    radius: float,
+    height: float,
+    footprint: float,
+    taller_on_top: float | None,
+    voxel_size: VoxelSize,
+) -> _Body:
     uneven = rng.uniform(0.03, 0.12) * smooth_noise(rng, depth.shape, radius / 2, voxel_size)
     # Real cells are taller towards one pole.
-    polar = rng.uniform(-0.2, 0.2) * positions[..., 0] / radius
+    lean = rng.uniform(-0.2, 0.2) if taller_on_top is None else taller_on_top
+    polar = lean * positions[..., 0] / radius
     heights = height * (1 + (uneven + polar).clip(-0.3, 0.3))
     return _Body(depth, heights - depth, height * footprint, True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cartocell_bmz.batch.settings import Settings
+from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.images import naming, only_source
@@ -30,7 +30,7 @@ class LabelledStack:
     truth: Truth
 
 
-def load_pairs(images: Path, labels: Path, settings: Settings) -> list[LabelledStack]:
+def load_pairs(images: Path, labels: Path, settings: ImageSettings) -> list[LabelledStack]:
     """Read every pair, prepared as `predict` prepares images, or list all that is wrong."""
     stacks, problems = [], []
     for name, paths in pair_by_name(images, labels).items():
@@ -43,9 +43,11 @@ def load_pairs(images: Path, labels: Path, settings: Settings) -> list[LabelledS
     return stacks
 
 
-def _load_pair(name: str, image_path: Path, label_path: Path, settings: Settings) -> LabelledStack:
+def _load_pair(
+    name: str, image_path: Path, label_path: Path, settings: ImageSettings
+) -> LabelledStack:
     with naming(image_path):
-        source = only_source(image_path, settings.axes)
+        source = only_source(image_path, settings.axes, force_axes=settings.force_axes)
         source.check_size()
         voxel_size = source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
         scale = settings.cell_size / MDCK_CELL_SIZE

@@ -1,0 +1,68 @@
+"""The same results folder from any program's label images."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cartocell_bmz.batch.run import run_batch
+from cartocell_bmz.batch.settings import ImageSettings, Settings
+from cartocell_bmz.batch.worklist import Job, as_paths, find_files, name_jobs, sources_in
+from cartocell_bmz.errors import UsageError, listed
+from cartocell_bmz.io.source import Source
+
+_ROLE = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation|image|img|raw)$")
+
+
+def measure_files(
+    labels: str | Path | Sequence[str | Path],
+    output: str | Path,
+    settings: Settings | None = None,
+    *,
+    images: str | Path | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Measure and compare label images, and give the `images.csv` table.
+
+    `images` is a file or folder with the raw stacks, named like the labels. It adds intensities,
+    and backgrounds to the pictures.
+    """
+    settings = settings or Settings()
+    inputs = [p / "labels" if (p / "run.json").exists() else p for p in as_paths(labels)]
+    # Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have.
+    order = settings.axes if settings.axes and len(settings.axes) == 3 else None
+    reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
+    jobs = [Job(source) for source in sources_in(find_files(inputs), reading)]
+    if images is not None:
+        jobs = _paired(jobs, sources_in(find_files([Path(images)]), settings), Path(images))
+    return run_batch(jobs, Path(output), settings, None, overwrite=overwrite)
+
+
+def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[Job]:
+    """Give each label image the raw stack of its name, less an ending such as `_labels`."""
+    if len(jobs) == len(raws) == 1 and origin.is_file():
+        return [Job(jobs[0].source, raws[0])]
+    label_files = {job.source.path.resolve() for job in jobs}
+    raws = [raw for raw in raws if raw.path.resolve() not in label_files]
+    named = dict(
+        zip(
+            (p.image.casefold() for p in name_jobs([Job(raw) for raw in raws], [])),
+            raws,
+            strict=True,
+        )
+    )
+    paired, alone = [], []
+    for job, planned in zip(jobs, name_jobs(jobs, []), strict=True):
+        name = planned.image.casefold()
+        alike = [raw for other, raw in named.items() if _ROLE.sub("", other) == _ROLE.sub("", name)]
+        found = [named[name]] if name in named else alike
+        if len(found) == 1:
+            paired.append(Job(job.source, found[0]))
+        else:
+            alone.append(job.source.path)
+    if alone:
+        raise UsageError(
+            f"{origin} does not hold exactly one image named like each of: {listed(alone)}."
+        )
+    return paired

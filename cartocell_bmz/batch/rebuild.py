@@ -1,0 +1,141 @@
+"""From a results folder's records to its tables, tests, figures and page."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cartocell_bmz.batch.design import Study, plan_study
+from cartocell_bmz.batch.lock import locked
+from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.samples import row_settings
+from cartocell_bmz.batch.settings import ImageSettings, ReportSettings
+from cartocell_bmz.batch.tables import build_tables, of_own_cyst
+from cartocell_bmz.errors import UsageError
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.config import load_config
+from cartocell_bmz.io.sheet import read_sheet
+from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.report.content import Content, Methods
+from cartocell_bmz.stats.experiment import run_tests, usual_features
+
+_log = logging.getLogger(__name__)
+
+
+def rebuild_report(output: str | Path, **changes: Any) -> pd.DataFrame:
+    """Rebuild a results folder's tables, tests and page, and give the `images.csv` table.
+
+    `changes` are options of the `report` command, such as `samples` or `control`. They are kept
+    for the next time.
+    """
+    results = Results(Path(output))
+    results.read_run()
+    asked = load_config(ReportSettings, None, **changes)
+    with locked(results.folder):
+        return rebuild(results, _changed(results.read_run(), asked))
+
+
+def _changed(run: Run, asked: ReportSettings) -> Run:
+    run.settings = run.settings.model_copy(
+        update={name: getattr(asked, name) for name in asked.model_fields_set}
+    )
+    if asked.samples:
+        run.sheet = read_sheet(asked.samples)
+    return run
+
+
+def rebuild(results: Results, run: Run) -> pd.DataFrame:
+    """Write all that follows from the records, and `run.json` with the settings that were used."""
+    from cartocell_bmz.report.figures import draw_figures
+    from cartocell_bmz.report.page import render_page
+
+    # Records are read again for each step, so that a long batch is never in memory at once.
+    brief = [
+        record.model_copy(update={"tables": {}, "views": []}) for record in results.records(run)
+    ]
+    study = plan_study(
+        run.settings, run.sheet, run.images, max(len(r.channel_names) for r in brief)
+    )
+    for record in brief:
+        _check_still_valid(record, run, study)
+    tables = build_tables(results.records(run), study, run.settings)
+    cysts = tables["cysts"].assign(specimen=_specimens(tables["cysts"], run))
+    cells = tables["cells"].assign(shape_class=of_own_cyst(tables["cells"], cysts, "shape_class"))
+    design = replace(study.design, features=usual_features(cysts, study.mapped))
+    tables["tests"] = run_tests(cysts, design, cells)
+
+    for path in results.rebuilt_files():
+        path.unlink(missing_ok=True)
+    results.write_run(run)
+    for name, table in tables.items():
+        write_csv(results.table(name), table)
+    _log.info("Drawing the report.")
+    views = {
+        (r.image, number): view
+        for r in results.records(run)
+        for number, view in enumerate(r.views, 1)
+    }
+    content = Content(
+        title=results.folder.resolve().name,
+        images=tables["images"],
+        cysts=cysts,
+        cells=cells,
+        tests=tables["tests"],
+        left_out=tables["left_out"],
+        views=views,
+        design=design,
+        mapped=study.mapped,
+        split_by=study.split_by,
+        methods=_methods(run, brief),
+    )
+    figures = []
+    try:
+        for figure, canvas, data in draw_figures(content):
+            figures.append(figure)
+            canvas.save(results.figures / figure.name)
+            write_csv(results.figures / f"{figure.name}.csv", data)
+    finally:
+        results.list_figures(
+            [f"{f.name}.{suffix}" for f in figures for suffix in ("png", "svg", "csv")]
+        )
+    write_bytes(results.report, render_page(content, figures, results.figures).encode())
+    return tables["images"]
+
+
+def _check_still_valid(record: Record, run: Run, study: Study) -> None:
+    """Refuse a new sheet whose row would have changed how the image was measured."""
+    if not run.sheet or record.status == "failed":
+        return
+    row = study.rows[record.image]
+    asked = row_settings(run.sheet, row)
+    used = {"voxel_size": record.voxel_size_um, "channel": tuple(map(str, record.settings.channel))}
+    for name in used.keys() & asked.keys():
+        if asked[name] != used[name]:
+            raise UsageError(
+                f"{run.sheet.origin}, line {row.line} sets another {name} than {record.image} was "
+                "measured with. Run the analysis again with this sheet and --overwrite."
+            )
+
+
+def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:
+    """Name each cyst. All that one position shows over time is one specimen, since cysts are not tracked."""
+    series = {i.image: f"{i.source}/{i.position}" for i in run.images if i.time}
+    return [
+        series.get(image, f"{image}/{cyst}")
+        for image, cyst in zip(cysts["image"], cysts["cyst"], strict=True)
+    ]
+
+
+def _methods(run: Run, records: list[Record]) -> Methods:
+    used = [record.model for record in records if record.model and record.status == "ok"]
+    return Methods(
+        versions=sorted({record.product_version for record in records}),
+        model=run.model
+        and f"{run.model.name} (SHA-256 {list(run.model.sha256.values())[-1][:12]})",
+        engines=sorted({f"{m.engine}, {m.precision}, {m.device.upper()}" for m in used}),
+        settings=run.settings.part(ImageSettings).model_dump() | {"keep": run.settings.keep},
+        has_time_series=any(image.time for image in run.images),
+    )

@@ -1,0 +1,79 @@
+"""What a results folder stores as JSON: `run.json`, and one record per image."""
+
+import json
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel
+
+from cartocell_bmz import __version__
+from cartocell_bmz.batch.settings import ImageSettings, Settings
+from cartocell_bmz.choices import Top
+from cartocell_bmz.grid import Shape, VoxelSize
+from cartocell_bmz.io.sheet import Sheet
+from cartocell_bmz.report.views import CystView
+
+FORMAT_VERSION = 1
+
+StoredTable = dict[str, list[Any]]
+
+
+class ModelUsed(BaseModel):
+    """Which network ran, and on what."""
+
+    name: str
+    sha256: dict[str, str]
+    engine: str
+    device: str
+    precision: str
+
+
+class Planned(BaseModel):
+    """An image of the run, and where in which file it is."""
+
+    image: str
+    source: str
+    position: int = 0
+    """Counted from 1; 0 if the file has only one."""
+    position_name: str = ""
+    time: int = 0
+    """Likewise."""
+
+
+class Run(BaseModel):
+    """The content of `run.json`."""
+
+    format_version: int = FORMAT_VERSION
+    product_version: str = __version__
+    settings: Settings
+    model: ModelUsed | None
+    """None if the labels were given, not found."""
+    sheet: Sheet | None
+    images: list[Planned]
+
+
+class Record(Planned):
+    """All that is known of one image. It is written last, so its files are whole if it exists."""
+
+    format_version: int = FORMAT_VERSION
+    product_version: str = __version__
+    settings: ImageSettings
+    model: ModelUsed | None
+    source_sha256: str | None = None
+    labels_sha256: str | None = None
+    status: Literal["ok", "failed"] = "failed"
+    reason: str = ""
+    shape: Shape | None = None
+    voxel_size_um: VoxelSize | None = None
+    top_in_file: Top | None = None
+    channel_names: list[str] = []
+    notes: list[str] = []
+    tables: dict[str, StoredTable] = {}
+    """`cysts`, `cells`, `lumens` and `edges`, column by column, with the last slice as the top."""
+    views: list[CystView] = []
+
+
+def stored(table: pd.DataFrame) -> StoredTable:
+    """Turn a table into JSON's types, with None for what is undefined."""
+    rows = json.loads(table.to_json(orient="values", double_precision=12))
+    return {name: [row[k] for row in rows] for k, name in enumerate(table.columns)}

@@ -1,0 +1,163 @@
+"""The work on one image, from its file to its record and its files' bytes."""
+
+import hashlib
+import io
+import math
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from cartocell_bmz.batch.records import ModelUsed, Record, stored
+from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.batch.tables import MEASURED
+from cartocell_bmz.batch.worklist import Job, printable
+from cartocell_bmz.choices import Device
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.image import as_image, voxel_size_of
+from cartocell_bmz.io.images import naming, read_source
+from cartocell_bmz.io.labels import encode_labels, label_ids
+from cartocell_bmz.io.source import Source
+from cartocell_bmz.measure.pipeline import measure_channels
+from cartocell_bmz.report.overlay import draw_overlay
+from cartocell_bmz.report.views import view_cysts
+from cartocell_bmz.runtime.model import Model, load_model
+from cartocell_bmz.segment.pipeline import find_cells
+from cartocell_bmz.segment.prepare import working_shape
+
+Outcome = tuple[Record, dict[str, bytes]]
+"""A record, and the content of the image's files by kind."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job with all that is needed to do it."""
+
+    job: Job
+    record: Record
+    """What is known beforehand. With no model in it, the job's source holds labels."""
+    model: str | Path
+    device: Device
+
+
+def describe_model(model: Model) -> ModelUsed:
+    """Say which network runs, and on what."""
+    return ModelUsed(
+        name=model.description.name,
+        sha256=model.package.checksums,
+        engine=model.engine.name,
+        device=model.engine.device,
+        precision=model.engine.precision,
+    )
+
+
+def failed(record: Record, reason: str) -> Outcome:
+    """Give the outcome of an image that could not be done."""
+    return record.model_copy(update={"status": "failed", "reason": printable(reason)}), {}
+
+
+def perform(task: Task) -> Outcome:
+    """Process one image. What is wrong with it goes into its record."""
+    record, path = task.record.model_copy(deep=True), task.job.source.path
+    try:
+        with naming(path):
+            cells, outlines = _segmented(task, record) if record.model else _given(task.job, record)
+            return record, _measured(task.job, record, cells, outlines)
+    except CartoCellError as error:
+        return failed(record, str(error))
+    except MemoryError:
+        return failed(
+            record, f"{path}: it does not fit in memory. Crop it, or close other programs."
+        )
+
+
+@lru_cache(maxsize=1)
+def _loaded(model: str | Path, device: Device, checksums: tuple[str, ...]) -> Model:
+    loaded = load_model(model, device)
+    if tuple(loaded.package.checksums.values()) != checksums:
+        raise CartoCellError(f"The model {model} changed while the run went on. Run it again.")
+    return loaded
+
+
+def _segmented(task: Task, record: Record) -> tuple[xr.DataArray, Array]:
+    assert record.model
+    source, settings = task.job.source, record.settings
+    source.check_size()
+    voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
+    model = _loaded(task.model, task.device, tuple(record.model.sha256.values()))
+    record.model, use = describe_model(model), model.description.use
+    # This refuses a stack that is too large before it is read.
+    working_shape(
+        source.shape, voxel_size, use.voxel_size_um, settings.cell_size / use.cell_size_um
+    )
+    image = read_source(source, voxel_size, channels)
+    cells = find_cells(image, model, settings.cell_size)
+    if not cells.any():
+        extent = " x ".join(
+            f"{n * step:.3g}" for n, step in zip(source.shape, voxel_size, strict=True)
+        )
+        record.notes.append(
+            f"No cells of about {settings.cell_size:g} µm were found in {extent} µm. "
+            "If there are some, check the channel, the voxel size and --cell-size."
+        )
+    return cells, image.to_numpy()
+
+
+def _given(job: Job, record: Record) -> tuple[xr.DataArray, Array | None]:
+    source, raw = job.source, job.intensities
+    ids = label_ids(source)
+    if not raw:
+        return as_image(ids, _voxel_size(source, record)), None
+    with naming(raw.path):
+        raw.check_size()
+        if raw.shape != source.shape:
+            raise CartoCellError(
+                f"Its shape is {raw.shape}, but that of the labels {source.shape}."
+            )
+        shown = raw.channel_indices(record.settings.channel or range(1, len(raw.channel_names) + 1))
+        outlines = np.stack([raw.read_channel(index) for index in shown])
+    return as_image(
+        ids, _voxel_size(source if all(source.stated_voxel_size) else raw, record)
+    ), outlines
+
+
+def _voxel_size(source: Source, record: Record) -> VoxelSize:
+    settings: ImageSettings = record.settings
+    used = source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
+    pairs = zip(used, settings.voxel_size or used, strict=True)
+    if not all(math.isclose(own, given, rel_tol=0.01) for own, given in pairs):
+        sizes = " ".join(f"{step:g}" for step in used)
+        record.notes.append(
+            f"It has its own voxel size, so {sizes} µm was used; --force-voxel-size replaces it."
+        )
+    record.shape, record.voxel_size_um = source.shape, used
+    return used
+
+
+def _measured(
+    job: Job, record: Record, cells: xr.DataArray, outlines: Array | None
+) -> dict[str, bytes]:
+    raw = job.source if record.model else job.intensities
+    readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
+    if outlines is not None and len(outlines) == len(readers):
+        readers = [partial(np.asarray, channel) for channel in outlines]
+    measured = measure_channels(cells, readers, record.settings)
+    arrays = outlines, measured.cell_labels.to_numpy(), measured.lumen_labels.to_numpy()
+    overlay = io.BytesIO()
+    draw_overlay(*arrays, voxel_size_of(cells)).save(overlay, "PNG")
+    files = {
+        "labels": encode_labels(measured.cell_labels),
+        "lumens": encode_labels(measured.lumen_labels),
+        "overlay": overlay.getvalue(),
+    }
+    record.views = view_cysts(*arrays, measured.cells, voxel_size_of(cells))
+    record.tables = {name: stored(getattr(measured, name)) for name in MEASURED}
+    record.notes += measured.notes
+    record.channel_names, record.top_in_file = (
+        (list(raw.channel_names), raw.top) if raw else ([], None)
+    )
+    record.status, record.labels_sha256 = "ok", hashlib.sha256(files["labels"]).hexdigest()
+    return files

@@ -1,0 +1,1 @@
+"""Faces, neighbours, scutoids, features and quality flags, from label images."""

@@ -1,0 +1,94 @@
+"""Cutting a label image into separate lumps of tissue, so that each is measured in a small crop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.runs import Runs
+
+
+@dataclass(frozen=True)
+class Body:
+    """Cells that touch, with any that float inside them, in a crop with a border of one voxel."""
+
+    cells: Array
+    """Numbered from 1."""
+    ids: Array
+    """The image's id for each number, with 0 first."""
+    corner: Array
+    """Where the crop starts in the image; -1 where its border lies beyond the stack."""
+    beyond: Array
+    """The voxels of the border that lie beyond the stack."""
+    has_stray_piece: Array
+    """For each number, whether its id also occurs in another body."""
+
+    @property
+    def count(self) -> int:
+        """The number of cells."""
+        return len(self.ids) - 1
+
+
+def lump_of_each_run(labels: Array, runs: Runs) -> Array:
+    """Number the connected lumps of tissue. One that floats inside another counts as that one."""
+    lumps, _ = ndimage.label(labels)
+    boxes = ndimage.find_objects(lumps)
+    low, high = (
+        np.array([[getattr(s, end) for s in box] for box in boxes]) for end in ("start", "stop")
+    )
+    lump = lumps[*runs.start.T]
+    first_voxel = runs.start[np.unique(lump, return_index=True)[1]]
+    owner = np.arange(len(boxes) + 1)
+    for host in np.argsort((high - low).prod(axis=1)):
+        within = np.flatnonzero((low > low[host]).all(axis=1) & (high < high[host]).all(axis=1))
+        if len(within):
+            filled = ndimage.binary_fill_holes(lumps[boxes[host]] == host + 1)
+            owner[within[filled[*(first_voxel[within] - low[host]).T]] + 1] = host + 1
+    return np.asarray(owner[lump])
+
+
+def home_lumps(runs: Runs, lump: Array) -> tuple[Array, Array, Array]:
+    """For each run: its (label, lump) pair's number and voxels, and whether most of the label is there."""
+    keys, pair = np.unique(runs.label * (lump.max() + 1) + lump, return_inverse=True)
+    voxels, label = np.bincount(pair, runs.length), keys // (lump.max() + 1)
+    order = np.lexsort((-voxels, label))
+    is_home = np.zeros(len(keys), bool)
+    is_home[order[np.unique(label[order], return_index=True)[1]]] = True
+    return pair, voxels[pair], is_home[pair]
+
+
+def bodies_of(labels: Array) -> Iterator[Body]:
+    """Yield each body. A cell belongs to the one that holds most of it."""
+    runs = Runs.of(labels)
+    if not len(runs.label):
+        return
+    lump = lump_of_each_run(labels, runs)
+    _, _, at_home = home_lumps(runs, lump)
+    strays = np.unique(runs.label[~at_home])
+    order = np.flatnonzero(at_home)[np.argsort(lump[at_home], kind="stable")]
+    for members in np.split(order, np.flatnonzero(np.diff(lump[order])) + 1):
+        yield _cropped(runs[members], labels.shape, strays)
+
+
+def painted(runs: Runs, shape: tuple[int, ...]) -> Array:
+    """Turn runs back into an image."""
+    steps = np.zeros(int(np.prod(shape)) + 1, np.int32)
+    first = np.ravel_multi_index(tuple(runs.start.T), shape)
+    steps[first] = runs.label
+    steps[first + runs.length] -= runs.label
+    return np.cumsum(steps[:-1], dtype=np.int32).reshape(shape)
+
+
+def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array) -> Body:
+    ids = np.union1d(runs.label, [0])
+    low, high = runs.bounds()
+    corner, end = low - 1, high + 1
+    local = Runs(np.searchsorted(ids, runs.label), runs.start - corner, runs.length)
+    cells = painted(local, tuple(end - corner))
+    beyond = np.zeros(cells.shape, bool)
+    for axis in range(3):
+        np.moveaxis(beyond, axis, 0)[0] |= corner[axis] < 0
+        np.moveaxis(beyond, axis, 0)[-1] |= end[axis] > image_shape[axis]
+    return Body(cells, ids, corner, beyond, np.isin(ids, strays))

@@ -1,0 +1,164 @@
+"""One cyst: its flags, its own features, and those of its cells that need the whole cyst."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.measure import flags, network, shape
+from cartocell_bmz.measure.anatomy import Anatomy, Kind
+from cartocell_bmz.measure.cells import Contacts, Features
+from cartocell_bmz.measure.summary import positions, summarise
+
+_FEWEST_CELLS = 4
+_TUBE_LENGTH_IN_WIDTHS = 2.5
+_APICAL_SHARE_IN_LUMEN = 0.3
+_MAD_TO_SD = 1.4826
+# Cells that are all alike have a MAD near 0, and then any would be odd.
+_SMALLEST_ODD_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Cyst:
+    """One cyst's row, and its cells, lumens and links as columns."""
+
+    row: dict[str, Any]
+    cells: Features
+    lumens: Features
+    edges: Features
+
+
+def describe_cyst(
+    anatomy: Anatomy,
+    number: int,
+    features: Features,
+    contacts: Contacts,
+    split: Array,
+    found: set[str],
+) -> Cyst:
+    """Gather cyst `number` of a body. `found` holds the flags that are known already."""
+    members, ids = anatomy.members(number, Kind.CELL), anatomy.body.ids
+    lumens = anatomy.members(number, Kind.LUMEN)
+    lumens = lumens[np.argsort(-features["labelled_volume_um3"][lumens], kind="stable")]
+    cells = {name: values[members] for name, values in features.items()} | {"cell": ids[members]}
+    is_cut, is_open = bool(anatomy.is_cut[members].any()), "open_wall" in found
+    is_whole, has_lumen = not (is_cut or is_open), len(lumens) > 0 and not is_open
+
+    marks = _cell_flags(cells, has_lumen) | {
+        "cut_by_edge": anatomy.is_cut[members],
+        "split_cell": split[members],
+    }
+    cells["flags"] = np.array(
+        [flags.joined(f for f in marks if marks[f][k]) for k in range(len(members))]
+    )
+    tissue = anatomy.members(number, Kind.CELL, Kind.LUMEN, Kind.GAP)
+    tissue_runs = anatomy.runs[np.isin(anatomy.runs.label, tissue)]
+    _, axes = shape.centroid_and_axes(tissue_runs, anatomy.voxel_size)
+    holds = {flag: marked.any() for flag, marked in marks.items()} | {
+        "too_few_cells": len(members) < _FEWEST_CELLS,
+        "no_lumen": is_whole and not has_lumen,
+        "several_lumens": len(lumens) > 1,
+        "second_layer": marks["missing_face"].sum() > max(4, 0.05 * len(members)),
+        "tube": len(members) >= _FEWEST_CELLS and axes[0] > _TUBE_LENGTH_IN_WIDTHS * axes[1],
+        "extra_cavity": len(anatomy.members(number, Kind.GAP)) > 0,
+        "touching": anatomy.cyst.max() > 0,
+    }
+    row: dict[str, Any] = {
+        "flags": flags.joined(found | {flag for flag, true in holds.items() if true}),
+        "cell_count": len(members),
+        "lumen_count": len(lumens),
+    }
+    for flag in ("missing_face", "odd_volume", "split_cell"):
+        row[f"{flag}_ids"] = " ".join(map(str, cells["cell"][marks[flag]]))
+
+    edges = _edges(anatomy, number, contacts, features)
+    if not is_cut:
+        cells |= positions(cells)
+        hull = shape.convex_voxels(tissue_runs) * float(np.prod(anatomy.voxel_size))
+        row |= _body_features(anatomy, number, features, hull, axes, is_open)
+    if is_whole and has_lumen:
+        linked = (edges["apical"] == 1) | (edges["basal"] == 1)
+        links = np.searchsorted(cells["cell"], [edges["cell_a"][linked], edges["cell_b"][linked]])
+        graph = network.graph_of(links.T, len(members))
+        cells |= {
+            "clustering": network.clustering(graph),
+            "betweenness": network.betweenness(graph),
+        }
+        row["assortativity"] = network.assortativity(graph)
+        row["surface_ratio"] = np.nansum(cells["basal_area_um2"]) / np.nansum(
+            cells["apical_area_um2"]
+        )
+    volumes = cells["volume_um3"][~anatomy.is_cut[members]]
+    cells["normalised_volume"] = cells["volume_um3"] / (volumes.mean() if len(volumes) else np.nan)
+    lumen_features = {name: values[lumens] for name, values in features.items()} | {
+        "region": lumens
+    }
+    return Cyst(row | summarise(cells), cells, lumen_features, edges)
+
+
+def _cell_flags(cells: Features, has_lumen: bool) -> Features:
+    volume = cells["volume_um3"]
+    whole = ~np.isnan(volume)
+    no_apical, no_basal = (
+        np.isnan(cells[f"{side}_area_um2"]) & whole for side in ("apical", "basal")
+    )
+    median = np.median(volume[whole]) if whole.any() else np.nan
+    deviation = np.abs(volume - median)
+    scatter = _MAD_TO_SD * np.median(deviation[whole]) if whole.any() else np.nan
+    bathed = cells["apical_area_um2"] > _APICAL_SHARE_IN_LUMEN * cells["surface_area_um2"]
+    return {
+        "missing_face": (no_apical | no_basal) & has_lumen,
+        "cells_in_lumen": no_basal & bathed,
+        "odd_volume": deviation > max(3 * scatter, _SMALLEST_ODD_SHARE * median),
+    }
+
+
+def _edges(anatomy: Anatomy, number: int, contacts: Contacts, features: Features) -> Features:
+    pairs = [pair for pair in contacts.walls if anatomy.cyst[pair[0]] == number]
+    ends = np.array(pairs, int).reshape(-1, 2)
+    area = np.array([contacts.walls[pair] for pair in pairs])
+    is_cut = anatomy.is_cut[ends].all(axis=1)
+    edges = {
+        "cell_a": anatomy.body.ids[ends[:, 0]],
+        "cell_b": anatomy.body.ids[ends[:, 1]],
+        "wall_area_um2": np.where(is_cut, np.nan, area),
+    }
+    for side, meeting in (("apical", contacts.apical), ("basal", contacts.basal)):
+        meets = np.array([pair in meeting for pair in pairs], bool)
+        has_face = ~np.isnan(features[f"{side}_area_um2"][ends]).any(axis=1)
+        edges[side] = np.where(meets | has_face, meets, np.nan)
+    return edges
+
+
+def _body_features(
+    anatomy: Anatomy, number: int, features: Features, hull: float, axes: Array, is_open: bool
+) -> dict[str, Any]:
+    """Describe the cells together, the lumen, and the tissue that both make up."""
+    members, lumens = anatomy.members(number, Kind.CELL), anatomy.members(number, Kind.LUMEN)
+    volume, faces = features["labelled_volume_um3"], anatomy.faces
+    own, within = anatomy.cyst[faces.cell] == number, anatomy.cyst[faces.other] == number
+    outer_area = float(faces.area[own & ~within].sum())
+    lumen_area = float(features["surface_area_um2"][lumens].sum())
+    cell_runs = anatomy.runs[np.isin(anatomy.runs.label, members)]
+    _, cell_axes = shape.centroid_and_axes(cell_runs, anatomy.voxel_size)
+    bodies = {
+        "hollow": shape.descriptors(volume[members].sum(), outer_area + lumen_area, hull, cell_axes)
+    }
+    row: dict[str, Any] = {}
+    if not is_open:
+        bodies["tissue"] = shape.descriptors(
+            volume[anatomy.cyst == number].sum(), outer_area, hull, axes
+        )
+        row |= shape.shape_classes(bodies["tissue"])
+    if len(lumens) and not is_open:
+        single = {name: features[name][lumens[0]] for name in bodies["tissue"] if len(lumens) == 1}
+        bodies["lumen"] = single | {
+            "volume_um3": volume[lumens].sum(),
+            "surface_area_um2": lumen_area,
+        }
+        row["lumen_fraction"] = bodies["lumen"]["volume_um3"] / bodies["tissue"]["volume_um3"]
+    for body, values in bodies.items():
+        row |= {f"{body}_{name}": value for name, value in values.items()}
+        row[f"{body}_volume_per_cell_um3"] = values["volume_um3"] / len(members)
+    return row

@@ -1,0 +1,114 @@
+"""The voxel faces between regions, each with the true surface area that it stands for.
+
+Counting faces overstates a ball's area by half. But a surface with unit normal n shows a share
+|n_k| of its area to axis k, so weighting each face by its own |n_k| sums to the true area, at any
+spacing and any tilt. The normal comes from the faces nearby on the same surface, which keeps the
+edges between surfaces sharp.
+"""
+
+from dataclasses import dataclass, fields
+from itertools import product
+
+import numpy as np
+
+from cartocell_bmz.grid import Array, VoxelSize
+
+
+@dataclass(frozen=True)
+class Faces:
+    """One entry for each face of a cell's voxel that meets another region."""
+
+    cell: Array
+    other: Array
+    voxel: Array
+    """The (z, y, x) of the cell's own voxel."""
+    axis: Array
+    outward: Array
+    """+1 if the other region lies further along the axis, else -1."""
+    area: Array
+    """In µm²."""
+    normal: Array
+    """The unit (z, y, x) normal of the smooth surface there, pointing out of the cell."""
+
+    def __getitem__(self, chosen: Array) -> "Faces":
+        return Faces(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def steps(self) -> Array:
+        """Give the (z, y, x) step from each voxel across its face."""
+        return np.asarray(np.eye(3, dtype=np.int32)[self.axis] * self.outward[:, None])
+
+
+def find_faces(
+    regions: Array, cell_count: int, voxel_size: VoxelSize, smoothing_um: float
+) -> Faces:
+    """List the faces of regions 1 to `cell_count`. The array's border must hold no cell."""
+    flat, strides = regions.ravel(), np.array(regions.strides) // regions.itemsize
+    found = [np.flatnonzero(flat[:-stride] != flat[stride:]) for stride in strides]
+    axis = np.repeat(np.arange(3), [len(indices) for indices in found])
+    index = np.concatenate(found)
+    near, far = flat[index], flat[index + strides[axis]]
+    near_is_cell, far_is_cell = ((side > 0) & (side <= cell_count) for side in (near, far))
+    kept = near_is_cell | far_is_cell
+    axis, index, near, far, near_is_cell, far_is_cell = (
+        values[kept] for values in (axis, index, near, far, near_is_cell, far_is_cell)
+    )
+    voxel = np.column_stack(np.unravel_index(index, regions.shape)).astype(np.int32)
+    step = np.eye(3, dtype=np.int32)[axis]
+
+    # A wall is a surface of its own; a lumen or the outside is one surface over all its cells.
+    base, is_wall = int(flat.max()) + 1, near_is_cell & far_is_cell
+    wall = np.minimum(near, far).astype(np.int64) * base + np.maximum(near, far)
+    surface = np.where(is_wall, wall, np.where(near_is_cell, far, near))
+    facing = np.where(np.where(is_wall, near < far, near_is_cell), 1.0, -1.0)
+    raw_area = (np.prod(voxel_size) / np.array(voxel_size))[axis]
+    spacing = max(smoothing_um, 2 * max(voxel_size))
+    position = (voxel + step / 2) * (np.array(voxel_size) / spacing)
+    normal = _normals(surface, position, axis, facing * raw_area) * facing[:, None].astype("f4")
+    area = raw_area * np.abs(normal[np.arange(len(axis)), axis])
+
+    def both_sides(of_near: Array, of_far: Array) -> Array:
+        return np.concatenate([of_near[near_is_cell], of_far[far_is_cell]])
+
+    ones = np.ones(len(axis), np.int32)
+    return Faces(
+        cell=both_sides(near, far),
+        other=both_sides(far, near),
+        voxel=both_sides(voxel, voxel + step),
+        axis=both_sides(axis, axis),
+        outward=both_sides(ones, -ones),
+        area=both_sides(area, area),
+        normal=both_sides(normal, -normal),
+    )
+
+
+def _normals(surface: Array, position: Array, axis: Array, signed_area: Array) -> Array:
+    """Spread the faces' area vectors onto a coarse lattice per surface, and read them back."""
+    _, surface = np.unique(surface, return_inverse=True)
+    node = position.astype(np.int64).T
+    fraction = (position.T - node).astype(np.float32)
+    low = np.full((3, surface.max() + 1), node.max())
+    high = np.zeros_like(low)
+    for k in range(3):
+        np.minimum.at(low[k], surface, node[k])
+        np.maximum.at(high[k], surface, node[k])
+    extent = high - low + 2
+    ends = np.cumsum(extent.prod(axis=0))
+    strides = np.stack([extent[1] * extent[2], extent[2], np.ones_like(extent[2])])
+    origin = ends - extent.prod(axis=0) - (low * strides).sum(axis=0)
+    strides = strides[:, surface]
+    first = origin[surface] + (node * strides).sum(axis=0)
+
+    shares = (1 - fraction, fraction)
+    corners = [
+        (first + z * strides[0] + y * strides[1] + x, shares[z][0] * shares[y][1] * shares[x][2])
+        for z, y, x in product((0, 1), repeat=3)
+    ]
+    vectors = np.zeros((3, ends[-1]), np.float32)
+    for at, share in corners:
+        np.add.at(vectors.ravel(), axis * ends[-1] + at, share * signed_area.astype(np.float32))
+    normal = np.zeros((3, len(axis)), np.float32)
+    for at, share in corners:
+        normal += vectors.take(at, axis=1) * share
+    length = np.sqrt((normal**2).sum(axis=0))
+    # A speck's faces cancel, and any direction will do.
+    return np.divide(normal, length, out=np.full_like(normal, 3**-0.5), where=length > 1e-6).T

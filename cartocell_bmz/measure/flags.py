@@ -1,0 +1,42 @@
+"""What can be wrong with a cyst, and the status that follows."""
+
+from collections.abc import Collection, Iterable
+
+EXCLUDING = {
+    "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
+    "cut_by_edge": "It touches the edge of the stack.",
+    "open_wall": "It is hollow, but the wall has a hole, so inside and outside cannot be told apart.",
+    "no_lumen": "It is solid.",
+    "several_lumens": "It has more than one lumen.",
+    "second_layer": "Over 4 cells, and over 5% of all, lack an apical or a basal face.",
+    "tube": "It is over 2.5 times as long as it is wide.",
+}
+DOUBTFUL = {
+    "missing_face": "Some cell lacks an apical or a basal face.",
+    "cells_in_lumen": "Some cell has no basal face, and the lumen lines over 30% of it.",
+    "odd_volume": "Some cell's volume is over 3 scaled MADs, and over 20%, from the median.",
+    "split_cell": "Some cell is in several pieces.",
+    "extra_cavity": "It has a hole smaller than 5% of a cell, which is not counted as a lumen.",
+    "touching": "It touches another cyst. Their shared wall counts as basal.",
+    "lumen_from_label": "A label was judged to be its lumen.",
+}
+FLAGS = EXCLUDING | DOUBTFUL
+SEPARATOR = ";"
+
+
+def joined(flags: Iterable[str]) -> str:
+    """Write flags as one table cell, the gravest first."""
+    return SEPARATOR.join(sorted(set(flags), key=list(FLAGS).index))
+
+
+def reasons_to_exclude(flags: str, keep: Collection[str] = ()) -> list[str]:
+    """List the flags that exclude a cyst, less those that the user chose to keep."""
+    present = [] if "all" in keep else flags.split(SEPARATOR)
+    return [flag for flag in present if flag in EXCLUDING and flag not in keep]
+
+
+def status_of(flags: str, keep: Collection[str] = ()) -> str:
+    """Give `ok`, `flagged` or `excluded`."""
+    if reasons_to_exclude(flags, keep):
+        return "excluded"
+    return "flagged" if flags else "ok"

@@ -1,0 +1,108 @@
+"""Each channel's brightness above background: per cell, on each face and in the interior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.anatomy import Anatomy
+from cartocell_bmz.measure.faces import Faces
+
+FACE_DEPTH_UM = 0.6
+INTERIOR_DEPTH_UM = 1.5
+_BACKGROUND_FROM_UM = 3.0
+_BACKGROUND_TO_UM = 15.0
+_DETECTOR_BITS = (8, 10, 12, 14, 15, 16)
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """Voxels to average: where they are in the image, whose they are, and how much each counts."""
+
+    voxel: tuple[Array, ...]
+    cell: Array
+    weight: Array | None = None
+
+    def means(self, channel: Array, size: int) -> Array:
+        values = channel[self.voxel] * (1.0 if self.weight is None else self.weight)
+        totals = np.bincount(self.cell, self.weight, size)
+        return np.bincount(self.cell, values, size) / np.where(totals > 0, totals, np.nan)
+
+
+class Photometer:
+    """Where to read one body's intensities, worked out once for all channels."""
+
+    def __init__(self, anatomy: Anatomy, sides: Mapping[str, Faces], labels: Array) -> None:
+        body, self._size = anatomy.body, len(anatomy.kind)
+        rim = np.zeros(body.cells.shape, bool)
+        rim[*anatomy.faces.voxel.T] = True
+        inner = ~_grown(rim, np.maximum(_steps(INTERIOR_DEPTH_UM, anatomy.voxel_size) - 1, 0))
+        self._parts = {name: _on_face(anatomy, faces) for name, faces in sides.items()}
+        for name, cells in (("mean", body.cells), ("interior", body.cells * inner)):
+            voxel = np.nonzero(cells)
+            in_image = tuple(index + start for index, start in zip(voxel, body.corner, strict=True))
+            self._parts[name] = _Samples(in_image, cells[voxel])
+        self._box, self._empty = _surroundings(anatomy, labels)
+
+    def read(self, channel: Array, ceiling: float | None) -> dict[str, Array]:
+        """Give each value per region, under its column's name less the channel's prefix."""
+        around = channel[self._box][self._empty]
+        background = float(np.median(around.astype(np.float32))) if around.size else np.nan
+        values = {
+            f"{name}_intensity": samples.means(channel, self._size) - background
+            for name, samples in self._parts.items()
+        }
+        apical, basal = values["apical_intensity"], values["basal_intensity"]
+        whole = self._parts["mean"]
+        clipped = whole.cell[channel[whole.voxel] == ceiling] if ceiling else whole.cell[:0]
+        return values | {
+            "apical_basal_ratio": apical / np.where((basal > 0) & (apical >= 0), basal, np.nan),
+            "background": np.full(self._size, background),
+            "saturated": (np.bincount(clipped, minlength=self._size) > 0).astype(float),
+        }
+
+
+def saturation_level(channel: Array) -> float | None:
+    """Give the channel's largest value if the detector stopped there.
+
+    It did if that value fills a whole number of bits, or if voxels pile up at it.
+    """
+    top = float(channel.max())
+    if top + 1 in [2**bits for bits in _DETECTOR_BITS]:
+        return top
+    near_top = channel[channel > top - 0.02 * (top - float(channel.min()))]
+    at_top = np.count_nonzero(near_top == top)
+    return top if at_top >= 10 and 0 < len(near_top) - at_top < at_top else None
+
+
+def _steps(length_um: float, voxel_size: VoxelSize) -> Array:
+    return np.maximum(np.round(length_um / np.array(voxel_size)), 1).astype(int)
+
+
+def _grown(mask: Array, steps: Array) -> Array:
+    return np.asarray(ndimage.maximum_filter(mask, tuple(2 * steps + 1)))
+
+
+def _on_face(anatomy: Anatomy, faces: Faces) -> _Samples:
+    """Take the cell's own voxels down to a fixed depth, each face counting by its area."""
+    cells, inward = anatomy.body.cells, -faces.steps()
+    depths = _steps(FACE_DEPTH_UM, anatomy.voxel_size)[faces.axis]
+    face, depth = np.nonzero(np.arange(depths.max(initial=0)) < depths[:, None])
+    voxel = (faces.voxel[face] + inward[face] * depth[:, None]).clip(0, np.array(cells.shape) - 1)
+    own = cells[*voxel.T] == faces.cell[face]
+    face, voxel = face[own], voxel[own] + anatomy.body.corner
+    return _Samples(tuple(voxel.T), faces.cell[face], faces.area[face] / depths[face])
+
+
+def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], Array]:
+    """Mark the empty space round a body, clear of any tissue's blur if there is room."""
+    corner, margin = anatomy.body.corner, _steps(_BACKGROUND_TO_UM, anatomy.voxel_size)
+    low = np.maximum(corner - margin, 0)
+    box = tuple(map(slice, low, corner + anatomy.regions.shape + margin))
+    taken = labels[box] > 0
+    inner = anatomy.regions[1:-1, 1:-1, 1:-1] > 0
+    taken[*map(slice, corner + 1 - low, corner + 1 - low + inner.shape)] |= inner
+    clear = ~_grown(taken, _steps(_BACKGROUND_FROM_UM, anatomy.voxel_size))
+    return box, clear if clear.any() else ~taken

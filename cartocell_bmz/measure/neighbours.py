@@ -1,0 +1,73 @@
+"""Which cells are neighbours, at which faces, and which are scutoids."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations, product
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
+from cartocell_bmz.measure.faces import Faces
+
+Pair = tuple[int, int]
+
+
+def walls_between(lateral: Faces, size: int, least_share: float) -> dict[Pair, float]:
+    """Give the area of each wall that is at least that share of both its cells' walls."""
+    total = np.bincount(lateral.cell, lateral.area, size)
+    once = lateral.cell < lateral.other
+    keys = lateral.cell[once].astype(np.int64) * size + lateral.other[once]
+    keys, wall = np.unique(keys, return_inverse=True)
+    area, (first, second) = np.bincount(wall, lateral.area[once]), np.divmod(keys, size)
+    kept = area >= least_share * np.maximum(total[first], total[second])
+    pairs = zip(first[kept].tolist(), second[kept].tolist(), strict=True)
+    return dict(zip(pairs, area[kept].tolist(), strict=True))
+
+
+def meeting_pairs(
+    faces: Faces, regions: Array, cell_count: int, voxel_size: VoxelSize, reach_um: float
+) -> set[Pair]:
+    """Find the cells whose given faces come within reach of each other.
+
+    The paper's reach runs between the centres of its own voxels. It is applied to the gap between
+    voxels here, so that it means the same on any grid.
+    """
+    gap = reach_um - WORKING_VOXEL_SIZE[2]
+    flat, strides = regions.ravel(), np.array(regions.strides) // regions.itemsize
+    index = np.unique(faces.voxel @ strides)
+    own, on_rim = flat[index], np.zeros(len(index), bool)
+    for offset in np.array(list(product((-1, 0, 1), repeat=3))) @ strides:
+        nearby = flat[index + offset]
+        on_rim |= (nearby != own) & (nearby > 0) & (nearby <= cell_count)
+    own, voxel = own[on_rim], np.column_stack(np.unravel_index(index[on_rim], regions.shape))
+
+    most_steps = np.floor(gap / np.array(voxel_size) + 1.001)
+    first, second = KDTree(voxel / most_steps).query_pairs(1.001, p=np.inf, output_type="ndarray").T
+    differ = own[first] != own[second]
+    first, second = first[differ], second[differ]
+    apart = (np.abs(voxel[first] - voxel[second]) - 1).clip(0) * voxel_size
+    close = (apart**2).sum(axis=1) <= (1.001 * gap) ** 2
+    first, second = own[first[close]].astype(np.int64), own[second[close]]
+    keys = np.unique(np.minimum(first, second) * (cell_count + 1) + np.maximum(first, second))
+    return {divmod(key, cell_count + 1) for key in keys.tolist()}
+
+
+def adjacency(pairs: Iterable[Pair]) -> defaultdict[int, set[int]]:
+    """Give each cell's partners."""
+    partners: defaultdict[int, set[int]] = defaultdict(set)
+    for first, second in pairs:
+        partners[first].add(second)
+        partners[second].add(first)
+    return partners
+
+
+def scutoids(lateral: Iterable[Pair], exchanged: Iterable[Pair]) -> set[int]:
+    """Find the cells of four-cell swaps: i and j meet at one face only, and so do k and l beside them."""
+    neighbours, exchanges = adjacency(lateral), adjacency(exchanged)
+    found: set[int] = set()
+    for i, j in exchanged:
+        beside = neighbours[i] & neighbours[j]
+        if any(second in exchanges[first] for first, second in combinations(beside, 2)):
+            found |= {i, j}
+    return found

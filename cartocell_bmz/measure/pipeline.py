@@ -1,0 +1,171 @@
+"""A label image to tables of cysts, cells, lumens and links."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cartocell_bmz import columns
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
+from cartocell_bmz.measure import cells as cell_features
+from cartocell_bmz.measure import flags
+from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
+from cartocell_bmz.measure.bodies import bodies_of
+from cartocell_bmz.measure.cells import Features
+from cartocell_bmz.measure.cyst import Cyst, describe_cyst
+from cartocell_bmz.measure.intensity import Photometer, saturation_level
+from cartocell_bmz.measure.options import MeasureSettings
+from cartocell_bmz.measure.tidy import tidy_labels
+
+Channels = Sequence[Callable[[], Array]]
+"""A reader for each channel, so that only one need be in memory at a time."""
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The tables of one image, with the last slice as the top, and the labels that they describe.
+
+    Attributes
+    ----------
+    cysts, cells, lumens, edges
+        As in the CSV files of those names, less the `image` column.
+    cell_labels, lumen_labels
+        (z, y, x) ids. The cells are those given, after the changes that `notes` lists.
+    """
+
+    cysts: pd.DataFrame
+    cells: pd.DataFrame
+    lumens: pd.DataFrame
+    edges: pd.DataFrame
+    cell_labels: xr.DataArray
+    lumen_labels: xr.DataArray
+    notes: list[str]
+
+
+def measure_labels(
+    labels: xr.DataArray, image: xr.DataArray | None = None, settings: MeasureSettings | None = None
+) -> Measurements:
+    """Measure every cyst and cell of a label image and, given the `image`, their intensities."""
+    stacks: Any = []
+    if image is not None:
+        stacks = image.transpose(..., *SPACE).to_numpy()
+        stacks = stacks.reshape(-1, *stacks.shape[-3:])
+        if stacks.shape[1:] != tuple(labels.sizes[axis] for axis in SPACE):
+            raise CartoCellError("The image and the labels must have the same z, y and x.")
+    readers = [stack.view for stack in stacks]
+    return measure_channels(labels, readers, settings or MeasureSettings())
+
+
+def measure_channels(
+    labels: xr.DataArray, channels: Channels, settings: MeasureSettings
+) -> Measurements:
+    """Do as `measure_labels` does, with channels that are read one at a time."""
+    z, y, x = voxel_size_of(labels)
+    voxel_size: VoxelSize = (z * settings.z_correction, y, x)
+    if labels.ndim != 3:
+        raise CartoCellError("Labels must have the axes z, y and x only.")
+    labels = labels.transpose(*SPACE)
+    tidied = tidy_labels(as_ids(labels.to_numpy()), voxel_size, settings.lumen_label)
+    bodies = [_Measured(dissect(body, voxel_size), settings) for body in bodies_of(tidied.cells)]
+    if channels:
+        meters = [Photometer(body.anatomy, body.sides, tidied.cells) for body in bodies]
+        for number, read in enumerate(channels, start=1):
+            channel = read()
+            ceiling = saturation_level(channel)
+            for body, meter in zip(bodies, meters, strict=True):
+                body.add_channel(number, meter.read(channel, ceiling))
+
+    found = [(cyst, body.anatomy) for body in bodies for cyst in body.cysts(tidied.former_lumens)]
+    found.sort(key=lambda item: item[0].cells["cell"][0])
+    lumen_labels = np.zeros(labels.shape, np.uint16)
+    cysts, lumen_count = [], 0
+    for cyst, anatomy in found:
+        ids = np.arange(len(cyst.lumens["region"])) + lumen_count + 1
+        lumen_count += len(ids)
+        lumen_labels = _with_lumens(lumen_labels, anatomy, cyst.lumens["region"], ids)
+        cysts.append(replace(cyst, lumens=cyst.lumens | {"lumen": ids}))
+
+    rows = [
+        c.row | {"cyst": n, "status": flags.status_of(c.row["flags"])}
+        for n, c in enumerate(cysts, 1)
+    ]
+    return Measurements(
+        cysts=columns.typed("cysts", pd.DataFrame(rows), len(channels)),
+        cells=_table("cells", [cyst.cells for cyst in cysts], len(channels)),
+        lumens=_table("lumens", [cyst.lumens for cyst in cysts], 0),
+        edges=_table("edges", [cyst.edges for cyst in cysts], 0),
+        cell_labels=labels.copy(data=tidied.cells, deep=False),
+        lumen_labels=labels.copy(data=lumen_labels, deep=False),
+        notes=tidied.notes,
+    )
+
+
+def find_lumens(cells: Array, voxel_size: VoxelSize) -> Array:
+    """Number the lumens of a label image, and measure nothing."""
+    labels, count = np.zeros(cells.shape, np.uint16), 0
+    for body in bodies_of(cells):
+        anatomy = dissect(body, voxel_size)
+        regions = np.flatnonzero(anatomy.kind == Kind.LUMEN)
+        labels = _with_lumens(labels, anatomy, regions, np.arange(len(regions)) + count + 1)
+        count += len(regions)
+    return labels
+
+
+class _Measured:
+    """One body with its cells' features."""
+
+    def __init__(self, anatomy: Anatomy, settings: MeasureSettings) -> None:
+        self.anatomy = anatomy
+        self._is_open = np.array([_is_open(anatomy, n) for n in range(anatomy.cyst.max() + 1)])
+        self.sides = cell_features.sides_of(anatomy, self._is_open)
+        self._contacts = cell_features.contacts_of(anatomy, self.sides, settings)
+        self._split = cell_features.is_split(anatomy)
+        self._features = cell_features.shape_features(anatomy, self._split)
+        self._features |= cell_features.face_features(anatomy, self.sides, self._contacts)
+
+    def add_channel(self, number: int, values: Features) -> None:
+        self._features |= {f"ch{number}_{name}": column for name, column in values.items()}
+
+    def cysts(self, former_lumens: Array) -> list[Cyst]:
+        anatomy = self.anatomy
+        local = former_lumens - anatomy.body.corner
+        local = local[((local >= 0) & (local < anatomy.regions.shape)).all(axis=1)]
+        guessed = anatomy.cyst[anatomy.regions[*local.T]]
+        cysts = []
+        for number, is_open in enumerate(self._is_open):
+            known = {"open_wall": is_open, "lumen_from_label": number in guessed}
+            found = {flag for flag, true in known.items() if true}
+            cysts.append(
+                describe_cyst(anatomy, number, self._features, self._contacts, self._split, found)
+            )
+        return cysts
+
+
+def _is_open(anatomy: Anatomy, cyst: int) -> bool:
+    """Look for a hole in the wall only where most cells have no lumen, since looking is slow."""
+    faces, members = anatomy.faces, anatomy.members(cyst, Kind.CELL)
+    lining = np.isin(members, faces.cell[anatomy.kind[faces.other] == Kind.LUMEN])
+    return lining.mean() < 0.75 and anatomy.is_open(cyst)
+
+
+def _with_lumens(labels: Array, anatomy: Anatomy, regions: Array, ids: Array) -> Array:
+    if not len(ids):
+        return labels
+    labels = labels.astype(np.promote_types(labels.dtype, np.min_scalar_type(ids[-1])), copy=False)
+    new_id = np.zeros(len(anatomy.kind), labels.dtype)
+    new_id[regions] = ids
+    inner, start = anatomy.regions[1:-1, 1:-1, 1:-1], anatomy.body.corner + 1
+    labels[*map(slice, start, start + inner.shape)] += new_id[inner]
+    return labels
+
+
+def _table(name: str, parts: Sequence[Features], channel_count: int) -> pd.DataFrame:
+    frames = [pd.DataFrame(part | {"cyst": number}) for number, part in enumerate(parts, start=1)]
+    return columns.typed(
+        name, pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(), channel_count
+    )

@@ -1,0 +1,105 @@
+"""The shape descriptors of a cell, a lumen or a whole cyst, and the five shape classes."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.runs import Runs
+
+_NEARLY_EQUAL = 0.9
+_CONCAVE_BELOW = 0.9
+_HULL_CHUNK = 2**20
+
+
+def centroid_and_axes(runs: Runs, voxel_size: VoxelSize) -> tuple[Array, Array]:
+    """Give the centroid, and the diameters of the ellipsoid with equal moments, longest first."""
+    middle, total = runs.start.astype(float), runs.length.sum()
+    middle[:, 2] += (runs.length - 1) / 2
+    centroid = runs.length @ middle / total
+    middle -= centroid
+    covariance = (middle.T * runs.length) @ middle / total
+    covariance[2, 2] += (runs.length**3 - runs.length).sum() / 12 / total
+    variances = np.linalg.eigvalsh(covariance * np.outer(voxel_size, voxel_size))[::-1]
+    return centroid * voxel_size, np.sqrt(20 * variances.clip(0))
+
+
+def convex_voxels(runs: Runs) -> float:
+    """Count the voxel centres inside the hull of a body's voxel centres.
+
+    A convex body so has a solidity of 1 at any voxel size. The runs must be in image order.
+    """
+    z, y, first = (runs.start - runs.start.min(axis=0)).T
+    rows = np.flatnonzero(np.diff(z * (y.max() + 1) + y, prepend=-1))
+    last = np.maximum.reduceat(first + runs.length - 1, rows)
+    z, y, first = z[rows], y[rows], first[rows]
+    ends = [
+        np.column_stack([z, y, x])[_may_be_corner(z, y, sign * x)]
+        for x, sign in ((first, -1), (last, 1))
+    ]
+    try:
+        planes = ConvexHull(np.concatenate(ends)).equations
+    except QhullError:
+        return math.nan
+    # Each plane bounds x from one side. One that is parallel to x shuts a whole row out, or none.
+    slopes = np.where(np.abs(planes[:, 2]) < 1e-9, 1e-12, planes[:, 2])
+    planes[:, 3] -= 1e-7
+    limits = -planes[:, [0, 1, 3]] / slopes[:, None]
+    upper, lower = limits[slopes > 0], limits[slopes < 0]
+    grid = np.indices((z.max() + 1, y.max() + 1, 1)).reshape(3, -1).astype(float)
+    grid[2], inside, chunk = 1, 0.0, max(1, _HULL_CHUNK // len(planes))
+    for start in range(0, grid.shape[1], chunk):
+        part = grid[:, start : start + chunk]
+        spans = np.floor((upper @ part).min(axis=0)) - np.ceil((lower @ part).max(axis=0)) + 1
+        inside += spans[spans > 0].sum()
+    return float(inside)
+
+
+def _may_be_corner(z: Array, y: Array, reach: Array) -> Array:
+    """Rule out row ends that do not stick out past the line between their two neighbours."""
+    height = np.full((z.max() + 3, y.max() + 3), -np.inf)
+    z, y = z + 1, y + 1
+    height[z, y] = reach
+    along_y, along_z = height[z, y - 1] + height[z, y + 1], height[z - 1, y] + height[z + 1, y]
+    return np.asarray(2 * reach > np.maximum(along_y, along_z))
+
+
+def descriptors(volume: float, area: float, convex_volume: float, axes: Array) -> dict[str, float]:
+    """Give the paper's shape descriptors under their column names."""
+    diameter = float(np.cbrt(6 * volume / np.pi))
+    major, middle, minor = (length if length > 1e-6 else math.nan for length in axes.tolist())
+    return {
+        "volume_um3": volume,
+        "convex_volume_um3": convex_volume,
+        "solidity": volume / convex_volume,
+        "surface_area_um2": area,
+        "equivalent_diameter_um": diameter,
+        "major_axis_um": major,
+        "middle_axis_um": middle,
+        "minor_axis_um": minor,
+        "aspect_ratio": major / minor,
+        "sphericity": np.pi * diameter**2 / area,
+        "irregularity": math.sqrt(area) / volume ** (1 / 3),
+    }
+
+
+def shape_classes(tissue: Mapping[str, float]) -> dict[str, str | int]:
+    """Classify a cyst by the descriptors of its cells and lumen together."""
+    a, b, c = (tissue[f"{name}_axis_um"] for name in ("major", "middle", "minor"))
+    if math.isnan(a + b + c + tissue["solidity"]):
+        return {}
+    wide, thick = b / a > _NEARLY_EQUAL, c / b > _NEARLY_EQUAL
+    if c / a > _NEARLY_EQUAL:
+        by_axes = "sphere"
+    elif wide != thick:
+        by_axes = "oblate" if wide else "prolate"
+    else:
+        by_axes = "ellipsoid"
+    concave = tissue["solidity"] < _CONCAVE_BELOW
+    return {
+        "shape_class": "negative curvature" if concave else by_axes,
+        "axis_class": by_axes,
+        "negative_curvature": int(concave),
+    }

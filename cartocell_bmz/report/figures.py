@@ -1,0 +1,143 @@
+"""Which figures an experiment gets, each with its caption and its source data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cartocell_bmz.columns import label_of
+from cartocell_bmz.report import cartography_plots
+from cartocell_bmz.report.canvas import Canvas
+from cartocell_bmz.report.comparison_plots import comparison_plot, polygon_plot
+from cartocell_bmz.report.content import Content, Figure
+from cartocell_bmz.report.maps import Projection, map_sheet
+from cartocell_bmz.stats.cartography import corner_shares, mapped_cells, scutoid_profiles
+
+Drawn = Iterator[tuple[Figure, Canvas, pd.DataFrame]]
+
+_ALWAYS_COMPARED = (
+    *("mean_height_um", "mean_volume_um3", "mean_apical_area_um2", "cell_count"),
+    *("lumen_volume_um3", "tissue_aspect_ratio", "mean_scutoid", "gradient_height_um"),
+)
+_MOST_COMPARED = 16
+_MOST_MAPPED_UNASKED = 3
+_CYSTS_PER_SHEET = 8
+
+
+def draw_figures(content: Content) -> Drawn:
+    """Draw one figure at a time. Plots pool the cysts that are tested; maps show every cyst."""
+    cysts = content.cysts[content.cysts["status"] != "excluded"]
+    cells = content.cells[content.cells["cyst_status"] != "excluded"]
+    if len(cysts):
+        yield from _whole_cysts(content, cysts)
+    features = _mapped_features(content)
+    for feature in features:
+        yield from _cartography(cells, feature, content.split_by)
+    profiles = scutoid_profiles(cells, content.split_by)
+    if (profiles["scutoid"] == 1).any():
+        caption = "Where the scutoids lie, beside where the other cells do."
+        yield (
+            Figure("scutoid_profiles", "scutoid", caption),
+            cartography_plots.scutoid_plot(profiles),
+            profiles,
+        )
+    yield from _maps(content, list(dict.fromkeys([*features, "scutoid"])))
+
+
+def _mapped_features(content: Content) -> list[str]:
+    """Take what the user asked for, cell height, and the cell features that differ most surely."""
+    differing = [
+        name.partition("_")[2]
+        for name in content.findings["feature"]
+        if name.startswith(("mean_", "gradient_"))
+    ]
+    unasked = list(dict.fromkeys(["height_um", *differing]))[:_MOST_MAPPED_UNASKED]
+    return list(dict.fromkeys([*content.mapped, *unasked]))
+
+
+def _whole_cysts(content: Content, cysts: pd.DataFrame) -> Drawn:
+    design = content.design
+    wanted = dict.fromkeys([*design.primary, *content.findings["feature"], *_ALWAYS_COMPARED])
+    features = [name for name in wanted if name in cysts and cysts[name].notna().any()]
+    if len(cysts) > 1:
+        caption = "Each small dot is a cyst. " + (
+            "Large dots are culture means, and bars the mean of those."
+            if "replicate" in cysts
+            else "Bars are means."
+        )
+        shown = features[: max(_MOST_COMPARED, len(design.primary))]
+        plot = comparison_plot(cysts, shown, design.factor, paired=not design.unpaired)
+        yield Figure("comparisons", "cysts", caption), *plot
+    caption = "Cells by their number of neighbours, averaged over cysts."
+    yield Figure("polygons", "cysts", caption), *polygon_plot(cysts, content.split_by)
+
+
+def _cartography(cells: pd.DataFrame, feature: str, split_by: str) -> Drawn:
+    mapped = mapped_cells(cells, feature, split_by)
+    if not len(mapped):
+        return
+    caption = (
+        "Left: each cell at its elevation and distance from the cyst's centre, all together and by "
+        "quarter of the value. Right: cells per 18° of elevation, each scaled to its fullest bin."
+    )
+    yield (
+        Figure(f"{feature}_polar", feature, caption),
+        cartography_plots.polar_plot(mapped, feature),
+        mapped,
+    )
+    caption = "Each cell's place between bottom and top, against its value and its distance from the axis."
+    yield (
+        Figure(f"{feature}_position", feature, caption),
+        cartography_plots.position_plot(mapped, feature),
+        mapped,
+    )
+    shares = corner_shares(mapped)
+    if len(shares) > 1:
+        caption = (
+            f"Cells with a z position under 0.15 and a scaled {label_of(feature, with_unit=False).lower()} "
+            f"under 0.5: mean and SD over {'cultures' if 'replicate' in shares else 'cysts'}."
+        )
+        yield (
+            Figure(f"{feature}_corner", feature, caption),
+            cartography_plots.corner_plot(shares, feature),
+            shares,
+        )
+
+
+def _maps(content: Content, features: list[str]) -> Drawn:
+    """Map every cyst. The groups take turns, so that the first sheet shows each."""
+    rows, top_is_last = content.cells.groupby(["image", "cyst"]).indices, content.top_is_last()
+    cysts = content.cysts.assign(left_out=content.cysts["status"] == "excluded")
+    cysts = cysts.assign(
+        turn=cysts.groupby([content.split_by, "left_out"], dropna=False).cumcount()
+    )
+    cysts = cysts[cysts["cell_count"] > 1].sort_values(["left_out", "turn"], kind="stable")
+    shown: set[str] = set()
+    for sheet, start in enumerate(range(0, len(cysts), _CYSTS_PER_SHEET), start=1):
+        prepared = []
+        for _, cyst in cysts.iloc[start : start + _CYSTS_PER_SHEET].iterrows():
+            key = cyst["image"], cyst["cyst"]
+            group = "" if pd.isna(cyst[content.split_by]) else f"{cyst[content.split_by]}: "
+            name = f"{group}{key[0]}, cyst {key[1]}" + " (excluded)" * cyst["left_out"]
+            projection = Projection.of(content.views[key].labels(), top_is_last=top_is_last[key[0]])
+            prepared.append((name, projection, content.cells.iloc[rows[key]]))
+        for feature in features:
+            having = [
+                (name, views, cells)
+                for name, views, cells in prepared
+                if cells[feature].notna().any()
+            ]
+            if not having:
+                continue
+            drawn = [
+                (name, views, cells[feature].to_numpy(float, na_value=np.nan))
+                for name, views, cells in having
+            ]
+            data = pd.concat([cells[["image", "cyst", "cell", feature]] for *_, cells in having])
+            caption = "" if feature in shown else "The basal surface of each cyst."
+            shown.add(feature)
+            yield (
+                Figure(f"{feature}_maps_{sheet}", feature, caption),
+                map_sheet(feature, drawn),
+                data,
+            )

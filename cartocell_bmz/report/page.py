@@ -1,0 +1,167 @@
+"""`report.html`: one page that needs no network and no other file."""
+
+import base64
+import math
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from cartocell_bmz import columns
+from cartocell_bmz.measure import flags
+from cartocell_bmz.report.content import Content, Figure
+from cartocell_bmz.stats.experiment import unit_of
+from cartocell_bmz.stats.inference import ALPHA, FEWEST_UNITS
+
+MOST_CYSTS_IN_3D = 200
+
+_GALLERY_ORDER = {"flagged": 0, "excluded": 1, "ok": 2}
+
+
+def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path) -> str:
+    """Fill the template. All text from users is escaped, in the markup and in the scripts' data."""
+    assets = resources.files(__package__) / "assets"
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "label": columns.label_of,
+        "unit": columns.unit_of,
+        "number": _number,
+        "asset": lambda name: (assets / name).read_text(encoding="utf-8"),
+        "png": lambda name: base64.b64encode((figure_folder / f"{name}.png").read_bytes()).decode(),
+    }
+    environment.loader = jinja2.FunctionLoader(environment.filters["asset"])
+    sections: dict[str, list[Figure]] = {}
+    for figure in figures:
+        sections.setdefault(figure.section, []).append(figure)
+    tests, cysts = _with_verdicts(content.tests), content.cysts
+    compared = tests.loc[content.comparisons.index]
+    return environment.get_template("report.html").render(
+        content=content,
+        unit=unit_of(cysts, content.design),
+        conditions=_conditions(content),
+        findings=_rows(tests.loc[content.findings.index]),
+        unmoved_primary=_rows(compared[(compared["family"] == "primary") & ~compared["differs"]]),
+        appearing=_rows(compared[~compared["differs"] & compared["changes"]]),
+        tested_count=int(compared["p"].notna().sum()),
+        untested_notes=list(compared.loc[compared["p"].isna(), "note"].unique()),
+        other_findings=_rows(tests[tests["differs"] & ~tests.index.isin(compared.index)]),
+        families={family: _rows(rows) for family, rows in tests.groupby("family", sort=False)},
+        left_out=_rows(content.left_out),
+        failed=_rows(content.images[content.images["status"] == "failed"]),
+        noted=_rows(content.images[content.images["notes"] != ""]),
+        empty=list(content.images.loc[content.images["cyst_count"].fillna(1) == 0, "image"]),
+        tops=content.images[content.images["status"] == "ok"]
+        .value_counts(["top", "top_from"])
+        .to_dict(),
+        saturated=_saturated(content.cells),
+        cyst_figures=sections.pop("cysts", []),
+        map_sections=sections,
+        flags=flags.FLAGS,
+        gallery=_gallery(content),
+        solids=_solids(content),
+        test_names=sorted(set(tests.loc[tests["p"].notna(), "test"])),
+        alpha=ALPHA,
+        fewest_units=FEWEST_UNITS,
+    )
+
+
+def _number(value: Any, signed: bool = False) -> str:
+    """Show three significant digits, with no exponent unless the value is tiny."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    sign = "+" if signed else ""
+    return (
+        f"{value:{sign},.0f}"
+        if abs(value) >= 1000
+        else f"{value:{sign}.3g}".replace("1e+03", "1,000")
+    )
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = table.astype(object).where(table.notna(), None).to_dict("records")
+    return rows
+
+
+def _with_verdicts(tests: pd.DataFrame) -> pd.DataFrame:
+    differs = tests["p_adjusted"] < ALPHA
+    return tests.assign(differs=differs, changes=differs != (tests["p_adjusted_unflagged"] < ALPHA))
+
+
+def _conditions(content: Content) -> list[dict[str, Any]]:
+    rows = []
+    for condition, images in content.images.groupby("condition", sort=False):
+        cysts = content.cysts[content.cysts["condition"] == condition]
+        tested = cysts[cysts["status"] != "excluded"]
+        rows.append(
+            {
+                "name": condition,
+                "cultures": images["replicate"].nunique() if "replicate" in images else None,
+                "images": len(images),
+                "failed": int((images["status"] == "failed").sum()),
+                "cells": int(tested["cell_count"].sum()),
+                "shapes": tested["shape_class"].value_counts().to_dict(),
+            }
+            | {status: int((cysts["status"] == status).sum()) for status in _GALLERY_ORDER}
+        )
+    return rows
+
+
+def _saturated(cells: pd.DataFrame) -> dict[str, float]:
+    """Give the percentage of saturated cells, for the channels that have any."""
+    shares = cells.filter(regex=r"^ch\d+_saturated$").astype(float).mean() * 100
+    return {name.split("_")[0][2:]: share for name, share in shares.items() if share > 0}
+
+
+def _gallery(content: Content) -> list[dict[str, Any]]:
+    """List every cyst, the doubtful ones first, and among those the ones with most flags."""
+    top_is_last, cards = content.top_is_last(), []
+    kept = ["image", "cyst", "condition", "status", "flags", "cell_count", "shape_class"]
+    for card in _rows(content.cysts[kept]):
+        view = content.views[card["image"], card["cyst"]]
+        card |= {
+            "above": view.from_above,
+            "side": view.from_side,
+            "topIsLast": top_is_last[card["image"]],
+        }
+        cards.append(
+            card | {"flags": [flag for flag in card["flags"].split(flags.SEPARATOR) if flag]}
+        )
+    return sorted(
+        cards,
+        key=lambda c: (
+            "too_few_cells" in c["flags"],
+            _GALLERY_ORDER[c["status"]],
+            -len(c["flags"]),
+        ),
+    )
+
+
+def _solids(content: Content) -> dict[str, Any]:
+    """Give the 3D view's data. Past its limit, conditions and statuses take turns."""
+    cysts, cells = content.cysts, content.cells
+    turn = cysts.groupby(["condition", "status"]).cumcount()
+    chosen = cysts.loc[turn.sort_values(kind="stable").index[:MOST_CYSTS_IN_3D]].sort_index()
+    chosen = chosen.sort_values("status", key=lambda status: status == "excluded", kind="stable")
+    names = [n for n in cells if n in columns.CELL_FEATURES or columns.is_intensity(n)]
+    names = [name for name in dict.fromkeys(["height_um", *names]) if cells[name].notna().any()]
+    values = cells[names].to_numpy(float, na_value=np.nan)
+    rows, top_is_last, solids = cells.groupby(["image", "cyst"]).indices, content.top_is_last(), []
+    for cyst in _rows(chosen[["image", "cyst", "condition", "status"]]):
+        key = cyst["image"], cyst["cyst"]
+        solids.append(
+            cyst
+            | content.views[key].model_dump(include={"shape", "volume"})
+            | {
+                "topIsLast": top_is_last[key[0]],
+                "ids": cells["cell"].iloc[rows[key]].tolist(),
+                "values": base64.b64encode(values[rows[key]].T.astype("<f4").tobytes()).decode(),
+            }
+        )
+    return {"features": [columns.label_of(name) for name in names], "cysts": solids}

@@ -1,0 +1,77 @@
+"""Small pictures and a small label volume of each cyst, so that a report needs no image."""
+
+import base64
+import io
+import zlib
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from pydantic import BaseModel
+
+from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.report.overlay import Sections
+
+_VOLUME_SIDE = 96
+_THUMBNAIL_SIDE = 170
+_MARGIN_UM = 4
+
+
+class CystView(BaseModel):
+    """One cyst, in base64. The first slice is at the top of `from_side`."""
+
+    from_above: str
+    from_side: str
+    shape: Shape
+    volume: str
+    """Compressed little-endian uint16 on cubic voxels: each cell's row in its cyst, from 1."""
+
+    def labels(self) -> Array:
+        """Unpack the volume."""
+        return np.frombuffer(zlib.decompress(base64.b64decode(self.volume)), "<u2").reshape(
+            self.shape
+        )
+
+
+def cyst_boxes(labels: Array, cells: pd.DataFrame) -> list[tuple[Array, Array, Array]]:
+    """Give each cyst's cell ids, and the first and one past the last voxel of its bounding box."""
+    runs = Runs.of(labels)
+    cyst_of = np.zeros(runs.label.max(initial=0) + 1, int)
+    cyst_of[cells["cell"].to_numpy(int)] = cells["cyst"].to_numpy(int)
+    owner, boxes = cyst_of[runs.label], []
+    for cyst, ids in cells.groupby("cyst")["cell"]:
+        own = runs[owner == cyst]
+        boxes.append((ids.to_numpy(int), *own.bounds()))
+    return boxes
+
+
+def view_cysts(
+    channels: Array | None, labels: Array, lumens: Array, cells: pd.DataFrame, voxel_size: VoxelSize
+) -> list[CystView]:
+    """Picture each cyst. `channels` is (channel, z, y, x), and `cells` the image's table."""
+    views, margin = [], np.ceil(_MARGIN_UM / np.array(voxel_size)).astype(int)
+    for ids, low, high in cyst_boxes(labels, cells):
+        box = tuple(map(slice, np.maximum(low - margin, 0), high + margin))
+        own = np.where(np.isin(labels[box], ids), labels[box], 0)
+        image = None if channels is None else channels[:, *box]
+        sections = Sections(image, own, lumens[box], voxel_size, _THUMBNAIL_SIDE)
+        above, side = (_encoded(sections.labelled(axis)) for axis in (0, 1))
+
+        extent = (high - low) * voxel_size
+        step = max(extent.max() / _VOLUME_SIDE, min(voxel_size) / 2)
+        taken = [
+            (start + np.arange(step / 2, max(e, step), step) / size).astype(int).clip(max=end - 1)
+            for start, end, e, size in zip(low, high, extent, voxel_size, strict=True)
+        ]
+        small = labels[np.ix_(*taken)]
+        rows = np.where(np.isin(small, ids), np.searchsorted(ids, small) + 1, 0).clip(max=2**16 - 1)
+        volume = base64.b64encode(zlib.compress(rows.astype("<u2").tobytes())).decode()
+        views.append(CystView(from_above=above, from_side=side, shape=rows.shape, volume=volume))
+    return views
+
+
+def _encoded(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=70)
+    return base64.b64encode(file.getvalue()).decode()

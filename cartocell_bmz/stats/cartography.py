@@ -1,0 +1,65 @@
+"""The numbers behind single-cell cartography: values scaled within each cyst, then pooled."""
+
+import numpy as np
+import pandas as pd
+
+from cartocell_bmz.grid import Array
+
+BANDS = ("0-0.25", "0.25-0.5", "0.5-0.75", "0.75-1")
+ELEVATION_BINS = np.linspace(-90, 90, 11)
+POSITION_BINS = np.linspace(0, 1, 11)
+
+_BAND_EDGES = np.linspace(0, 1, 5)
+_CORNER_HEIGHT, _CORNER_VALUE = 0.15, 0.5
+
+
+def binned(values: pd.Series, edges: Array) -> Array:
+    """Number the bin of each value. A bin includes its upper edge, and the first its lower too."""
+    return np.searchsorted(edges[1:-1], values.to_numpy(float), side="left")
+
+
+def scaled_within_cysts(cells: pd.DataFrame, feature: str) -> pd.Series:
+    """Give 0 for each cyst's lowest value and 1 for its highest; NaN if all are equal."""
+    values = cells[feature].astype(float)
+    by_cyst = values.groupby([cells["image"], cells["cyst"]])
+    low, high = by_cyst.transform("min"), by_cyst.transform("max")
+    return (values - low) / (high - low).where(high > low)
+
+
+def mapped_cells(cells: pd.DataFrame, feature: str, split_by: str) -> pd.DataFrame:
+    """Give the cells that have a position and a value, with their `group`, `value` and `band`."""
+    kept = ["image", "cyst", "cell", "replicate", "shape_class", "radius", "elevation_deg"]
+    kept += ["z_position", "xy_position", feature]
+    table = cells[[name for name in kept if name in cells]]
+    table = table.assign(group=cells[split_by], value=scaled_within_cysts(cells, feature))
+    table = table.dropna(subset=["group", "value", "radius", "z_position", "xy_position"])
+    return table.assign(band=binned(table["value"], _BAND_EDGES))
+
+
+def corner_shares(mapped: pd.DataFrame) -> pd.DataFrame:
+    """Give the percentage of cells that are both low in the cyst and low in value.
+
+    There is a row per group, shape class and culture, or per cyst if cultures are not known.
+    """
+    in_corner = (mapped["z_position"] < _CORNER_HEIGHT) & (mapped["value"] < _CORNER_VALUE)
+    units = ["replicate"] if "replicate" in mapped else ["image", "cyst"]
+    table = mapped.assign(corner_percent=100.0 * in_corner)
+    return table.groupby(["group", "shape_class", *units], as_index=False, sort=False)[
+        "corner_percent"
+    ].mean()
+
+
+def scutoid_profiles(cells: pd.DataFrame, split_by: str) -> pd.DataFrame:
+    """Give the percentage of scutoids, and of the other cells, in each bin of z and of xy position."""
+    known = cells.dropna(subset=[split_by, "scutoid", "z_position", "xy_position"])
+    rows = []
+    for (group, scutoid), own in known.groupby([split_by, "scutoid"], sort=False):
+        for axis in ("z_position", "xy_position"):
+            counts = np.bincount(binned(own[axis], POSITION_BINS), minlength=len(POSITION_BINS) - 1)
+            rows += [
+                (group, scutoid, axis, low, high, count, 100 * count / len(own))
+                for low, high, count in zip(POSITION_BINS, POSITION_BINS[1:], counts, strict=False)
+            ]
+    return pd.DataFrame(
+        rows, columns=["group", "scutoid", "axis", "from", "to", "cells", "percent"]
+    )
