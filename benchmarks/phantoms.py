@@ -51,3 +51,19 @@ def shell_truth(count=60, inner=15, outer=24, seed=0):
         "basal_area_um2": angle * outer**2,
         "height_um": np.full(count, outer - inner),
     } | {f"{side}_neighbours": sides for side in ("lateral", "apical", "basal")}
+
+
+def shell_with_swap(voxel_size, seed=0, inner=15, outer=25):
+    """Give a shell in which cells 1 and 2 meet apically, and cells 3 and 4 basally."""
+    turn = Rotation.random(rng=seed).as_matrix()
+    at = positions(outer + 3, voxel_size) @ turn
+    others = spiral(24)
+    others = others[others[:, 0] < 0.62]
+    cells = cones(at, np.vstack([[1, 0, 0], others]), inner, outer)
+    cap, radius = cells == 1, np.linalg.norm(at, axis=-1)
+    depth = (radius[cap] - inner) / (outer - inner)
+    y, x = at[cap][:, 1] / radius[cap], at[cap][:, 2] / radius[cap]
+    first_pair = np.abs(y) - np.abs(x) > 0.5 * (depth - 0.5) * (1 - np.hypot(y, x) / 0.4).clip(0)
+    cells[cells > 1] += 3
+    cells[cap] = np.where(first_pair, 1 + (y > 0), 3 + (x > 0))
+    return cells

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 POLYGON_SIDES = range(3, 11)
@@ -109,7 +110,7 @@ _CHANNEL_FEATURES = [
     Column("apical_basal_ratio", "Apical / basal intensity, if both are above the background."),
     _count("saturated", "1 if a voxel of the cell is at the detector's ceiling, else 0."),
 ]
-_BACKGROUND = Column("background", "Median of the empty space 3 to about 15 µm round the cyst.")
+_BACKGROUND = Column("background", "Median of the empty space about 3 to 15 µm round the cyst.")
 _BODIES = ("tissue", "hollow", "lumen")
 _SUMMARIES = {
     "mean": "Each cell feature's mean over the cells that have it. `mean_scutoid` is the scutoid fraction.",
@@ -276,8 +277,16 @@ def typed(name: str, table: pd.DataFrame, channel_count: int = 0) -> pd.DataFram
     declared = [
         c for c in tables(channel_count)[name] if c.name in table or c.name not in _ADDED_LATER
     ]
-    blocks = [
-        table.reindex(columns=[c.name for c in declared if c.dtype == dtype]).astype(dtype)
-        for dtype in ("float64", "Int64", "string")
-    ]
-    return pd.concat(blocks, axis=1)[[column.name for column in declared]]
+    empty = np.full(len(table), np.nan)
+    return pd.DataFrame(
+        {c.name: _as_type(table.get(c.name, empty), c.dtype) for c in declared}, table.index
+    )
+
+
+def _as_type(values: Any, dtype: str) -> Any:
+    if dtype == "string":
+        return pd.array(values, "string")
+    numbers = np.asarray(values, float)
+    if dtype == "float64":
+        return numbers
+    return pd.arrays.IntegerArray(np.nan_to_num(numbers).astype(np.int64), np.isnan(numbers))

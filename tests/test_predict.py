@@ -81,22 +81,35 @@ def test_bad_files_are_failed_rows_and_the_rest_still_run(tmp_path, cli):
     assert cc.read_labels(tmp_path / "out" / "labels" / "thin.tif").shape == (2, 9, 9)
 
 
-def test_results_are_replaced_only_when_asked_and_only_ours(tmp_path, cli):
+def test_results_are_deleted_only_when_asked_and_only_ours(tmp_path, cli):
     out = tmp_path / "out"
-    for name in "ab":
+    for name in ("a", "b", "mine"):
         write_blank(tmp_path / f"{name}.tif")
     cli("predict", tmp_path / "a.tif", "-o", out)
     users_own = [out / "corrections" / "a.tif", out / "labels" / "mine.tif"]
     for path in users_own:
         write_blank(path)
     refused = cli("predict", tmp_path / "b.tif", "-o", out)
-    assert refused.code == 2 and "--overwrite" in refused.text
-    assert cli("predict", tmp_path / "b.tif", "-o", out, "--overwrite", "--model", "x").code == 2
-    assert (out / "labels" / "a.tif").exists()
-    assert cli("predict", tmp_path / "b.tif", "-o", out, "--overwrite").code == 0
+    assert refused.code == 2 and "a (not among the inputs)" in refused.text
+    replace = ["-o", out, "--overwrite"]
+    assert "no run of ours" in cli("predict", tmp_path / "mine.tif", *replace).text
+    assert cli("predict", tmp_path / "b.tif", *replace, "--model", "x").code == 2
+    assert "left as they were" in cli("predict", tmp_path / "b.tif", *replace, "--channel", 5).text
+    assert (out / "labels" / "a.tif").exists() and list(images_table(out).index) == ["a"]
+    assert cli("predict", tmp_path / "b.tif", *replace).code == 0
     assert list(images_table(out).index) == ["b"]
     assert not (out / "labels" / "a.tif").exists()
     assert all(path.exists() for path in users_own)
+
+
+def test_raw_images_beside_results_and_behind_links_are_found(tmp_path):
+    write_blank(tmp_path / "raw" / "day1" / "a.tif")
+    write_blank(tmp_path / "elsewhere" / "b.tif")
+    (tmp_path / "raw" / "day2").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "raw")
+    for _ in range(2):
+        cc.predict(tmp_path / "raw" / "day1", tmp_path / "raw" / "day1")
+    assert cc.predict(tmp_path / "raw", tmp_path / "out")["image"].tolist() == ["a", "b"]
 
 
 def test_an_input_is_never_replaced(tmp_path, cli):
@@ -173,7 +186,7 @@ def test_wrong_usage_stops_before_any_work(tmp_path, cli, monkeypatch, options, 
     ],
 )
 def test_names_are_unique_whatever_the_case(files, names):
-    assert unique_names([(Path(file), "") for file in files]) == names
+    assert unique_names([(Path(file), "") for file in files], [None] * len(files)) == names
 
 
 def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):

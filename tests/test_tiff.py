@@ -5,6 +5,7 @@ import pytest
 import tifffile
 
 import cartocell_bmz as cc
+from cartocell_bmz.batch.worklist import sources_in
 from cartocell_bmz.image import voxel_size_of
 from cartocell_bmz.io.images import list_sources
 
@@ -82,6 +83,43 @@ def test_planes_saved_as_channels_need_axes(tmp_path):
         cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1))
 
 
+def test_a_stack_written_plane_by_plane(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for plane in VOXELS[0]:
+            writer.write(plane)
+    np.testing.assert_array_equal(
+        cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1)), VOXELS[:1]
+    )
+
+
+def test_a_colour_snapshot_is_no_stack_whatever_the_axes(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((40, 50, 3), np.uint8))
+    with pytest.raises(cc.CartoCellError, match="one plane"):
+        cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1), axes="ZYX")
+
+
+def test_wrongly_stated_axes_give_way_only_when_forced(tmp_path, caplog):
+    write_imagej(tmp_path / "a.tif", axes="TZYX")
+    assert len(list_sources(tmp_path / "a.tif", "ZCYX")) == 6 and "--force-axes" in caplog.text
+    (source,) = list_sources(tmp_path / "a.tif", "ZCYX", force_axes=True)
+    np.testing.assert_array_equal(source.read_channel(1), VOXELS[1])
+
+
+def test_an_ome_set_of_files_is_one_image(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="6"><UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in range(2)
+    )
+    pixels = (
+        'DimensionOrder="XYZCT" Type="uint16" SizeX="11" SizeY="9" SizeZ="6" SizeC="2" SizeT="1"'
+    )
+    for c in range(2):
+        xml = f'<OME UUID="urn:uuid:{c}"><Image><Pixels {pixels}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"c{c}.ome.tif", VOXELS[c], description=xml, metadata=None)
+    (source,) = sources_in(sorted(tmp_path.iterdir()), cc.Settings())
+    np.testing.assert_array_equal([source.read_channel(c) for c in range(2)], VOXELS)
+
+
 def test_colours_are_channels(tmp_path):
     colours = np.stack([VOXELS[0], VOXELS[1], VOXELS[0]], axis=-1).astype(np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", colours, imagej=True, metadata={"axes": "ZYXS"})
@@ -101,7 +139,7 @@ def test_every_series_and_time_point_is_a_stack(tmp_path):
         writer.write(VOXELS, metadata={"axes": "TZYX"} | SIZES)
         writer.write(VOXELS[0] + 1, metadata={"axes": "ZYX"} | SIZES | {"PhysicalSizeZ": 3})
     sources = list_sources(tmp_path / "a.ome.tif")
-    assert [source.part for source in sources] == ["s1_t1", "s1_t2", "s2"]
+    assert [source.part for source in sources] == ["s01_t001", "s01_t002", "s02"]
     assert [source.voxel_size()[0] for source in sources] == [0.7, 0.7, 3]
     np.testing.assert_array_equal([s.read_channel(0) for s in sources], [*VOXELS, VOXELS[0] + 1])
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -52,8 +53,19 @@ class Anatomy:
         """List a cyst's regions of these kinds."""
         return np.flatnonzero((self.cyst == cyst) & np.isin(self.kind, kinds))
 
-    def is_open(self, cyst: int) -> bool:
-        """Say whether the outside reaches into a hollow that many of a cyst's cells line."""
+    @cached_property
+    def is_open(self) -> Array:
+        """For each cyst, whether the outside reaches into a hollow that many of its cells line."""
+        return np.array([self._is_open(cyst) for cyst in range(self.cyst.max() + 1)])
+
+    def _is_open(self, cyst: int) -> bool:
+        members = self.members(cyst, Kind.CELL)
+        # Looking is slow, and needless where most cells have a lumen.
+        if (
+            np.isin(members, self.faces.cell[self.kind[self.faces.other] == Kind.LUMEN]).mean()
+            >= 0.75
+        ):
+            return False
         tissue = (self.cyst == cyst)[self.regions]
         hollows, count = ndimage.label(_walled_in(tissue) & (self.regions == 0))
         faces = self.faces[(self.cyst[self.faces.cell] == cyst) & (self.faces.other == 0)]
@@ -61,7 +73,7 @@ class Anatomy:
             hollows[*(faces.voxel + faces.steps()).T], faces.cell, count + 1, len(self.kind)
         )
         most = np.diff(lining.indptr)[1:].max(initial=0)
-        return bool(most >= max(4, _CELLS_ROUND_AN_OPEN_LUMEN * len(self.members(cyst, Kind.CELL))))
+        return bool(most >= max(4, _CELLS_ROUND_AN_OPEN_LUMEN * len(members)))
 
 
 def dissect(body: Body, voxel_size: VoxelSize) -> Anatomy:

@@ -1,13 +1,13 @@
 """Cutting a label image into separate lumps of tissue, so that each is measured in a small crop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.segment.voronoi import cavities
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,25 @@ class Body:
         return len(self.ids) - 1
 
 
-def lump_of_each_run(labels: Array, runs: Runs) -> Array:
+def lump_of_each_run(runs: Runs) -> Array:
     """Number the connected lumps of tissue. One that floats inside another counts as that one."""
-    lumps, _ = ndimage.label(labels)
-    boxes = ndimage.find_objects(lumps)
-    low, high = (
-        np.array([[getattr(s, end) for s in box] for box in boxes]) for end in ("start", "stop")
-    )
-    lump = lumps[*runs.start.T]
-    first_voxel = runs.start[np.unique(lump, return_index=True)[1]]
-    owner = np.arange(len(boxes) + 1)
+    lump = runs.lumps()
+    members = _grouped(np.arange(len(lump)), lump)
+    low, high = map(np.array, zip(*(runs[own].bounds() for own in members), strict=True))
+    first_voxel, owner = runs.start[[own[0] for own in members]], np.arange(len(members))
     for host in np.argsort((high - low).prod(axis=1)):
         within = np.flatnonzero((low > low[host]).all(axis=1) & (high < high[host]).all(axis=1))
         if len(within):
-            filled = ndimage.binary_fill_holes(lumps[boxes[host]] == host + 1)
-            owner[within[filled[*(first_voxel[within] - low[host]).T]] + 1] = host + 1
+            own = runs[members[host]]
+            crop = replace(own, start=own.start - low[host]).painted(tuple(high[host] - low[host]))
+            spaces = cavities(crop > 0)
+            owner[within[spaces[*(first_voxel[within] - low[host]).T] > 0]] = host
     return np.asarray(owner[lump])
+
+
+def _grouped(items: Array, group: Array) -> list[Array]:
+    order = np.argsort(group, kind="stable")
+    return np.split(items[order], np.flatnonzero(np.diff(group[order])) + 1)
 
 
 def home_lumps(runs: Runs, lump: Array) -> tuple[Array, Array, Array]:
@@ -64,21 +67,11 @@ def bodies_of(labels: Array) -> Iterator[Body]:
     runs = Runs.of(labels)
     if not len(runs.label):
         return
-    lump = lump_of_each_run(labels, runs)
+    lump = lump_of_each_run(runs)
     _, _, at_home = home_lumps(runs, lump)
     strays = np.unique(runs.label[~at_home])
-    order = np.flatnonzero(at_home)[np.argsort(lump[at_home], kind="stable")]
-    for members in np.split(order, np.flatnonzero(np.diff(lump[order])) + 1):
+    for members in _grouped(np.flatnonzero(at_home), lump[at_home]):
         yield _cropped(runs[members], labels.shape, strays)
-
-
-def painted(runs: Runs, shape: tuple[int, ...]) -> Array:
-    """Turn runs back into an image."""
-    steps = np.zeros(int(np.prod(shape)) + 1, np.int32)
-    first = np.ravel_multi_index(tuple(runs.start.T), shape)
-    steps[first] = runs.label
-    steps[first + runs.length] -= runs.label
-    return np.cumsum(steps[:-1], dtype=np.int32).reshape(shape)
 
 
 def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array) -> Body:
@@ -86,7 +79,7 @@ def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array) -> Body:
     low, high = runs.bounds()
     corner, end = low - 1, high + 1
     local = Runs(np.searchsorted(ids, runs.label), runs.start - corner, runs.length)
-    cells = painted(local, tuple(end - corner))
+    cells = local.painted(tuple(end - corner))
     beyond = np.zeros(cells.shape, bool)
     for axis in range(3):
         np.moveaxis(beyond, axis, 0)[0] |= corner[axis] < 0

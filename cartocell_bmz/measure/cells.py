@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from skimage.measure import label
 
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure import neighbours, shape
@@ -27,11 +26,11 @@ class Contacts:
     basal: set[Pair]
 
 
-def sides_of(anatomy: Anatomy, is_open: Array) -> dict[str, Faces]:
+def sides_of(anatomy: Anatomy) -> dict[str, Faces]:
     """Sort faces into apical, basal and lateral. An open cyst's free faces are none of these."""
     faces, cyst = anatomy.faces, anatomy.cyst
     kind, own = anatomy.kind[faces.other], cyst[faces.cell]
-    within, closed = own == cyst[faces.other], ~is_open[own]
+    within, closed = own == cyst[faces.other], ~anatomy.is_open[own]
     return {
         "apical": faces[(kind == Kind.LUMEN) & closed],
         "basal": faces[~within & (kind != Kind.BEYOND) & (kind != Kind.LUMEN) & closed],
@@ -56,7 +55,7 @@ def contacts_of(anatomy: Anatomy, sides: dict[str, Faces], settings: MeasureSett
 def is_split(anatomy: Anatomy) -> Array:
     """Say for each region whether it is a cell in several 26-connected pieces."""
     body, runs = anatomy.body, anatomy.runs[anatomy.kind[anatomy.runs.label] == Kind.CELL]
-    pieces = label(body.cells)[*runs.start.T]
+    pieces = runs.pieces()
     split = (
         np.bincount(
             runs.label[np.unique(pieces, return_index=True)[1]], minlength=len(anatomy.kind)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from cartocell_bmz.grid import Array
 
@@ -25,24 +26,25 @@ def clustering(graph: sparse.csr_array) -> Array:
 
 def betweenness(graph: sparse.csr_array) -> Array:
     """Count shortest paths through each cell, over ordered pairs, by Brandes's method."""
-    size = graph.shape[0]
+    size, (tail, head) = graph.shape[0], graph.nonzero()
     total = np.zeros(size)
     for start in range(0, size, _SOURCES_AT_ONCE):
         sources = np.arange(start, min(start + _SOURCES_AT_ONCE, size))
-        paths = np.zeros((len(sources), size))
-        source, cell, count = np.arange(len(sources)), sources, np.ones(len(sources))
-        levels = []
-        while len(cell):
-            paths[source, cell] = count
-            levels.append((source, cell))
-            reached = (sparse.csr_array((count, (source, cell)), paths.shape) @ graph).tocoo()
-            new = paths[reached.row, reached.col] == 0
-            source, cell, count = reached.row[new], reached.col[new], reached.data[new]
-        through = np.zeros(paths.shape)
-        for far, near in zip(levels[:1:-1], levels[-2:0:-1], strict=True):
-            passed = sparse.csr_array(((1 + through[far]) / paths[far], far), paths.shape) @ graph
-            through[near] = paths[near] * passed[near]
-        total += through.sum(axis=0)
+        hops = np.nan_to_num(dijkstra(graph, indices=sources, unweighted=True), posinf=-2).astype(
+            np.int16
+        )
+        # The links that lead one hop away from each source, nearest first.
+        source, link = np.nonzero(hops[:, head] == hops[:, tail] + 1)
+        near, far = source * size + tail[link], source * size + head[link]
+        order = np.argsort(hops.ravel()[far], kind="stable")
+        levels = np.split(order, np.flatnonzero(np.diff(hops.ravel()[far[order]])) + 1)
+        paths, through = (hops == 0).ravel().astype(float), np.zeros(hops.size)
+        for level in levels:
+            np.add.at(paths, far[level], paths[near[level]])
+        for level in levels[:0:-1]:
+            a, b = near[level], far[level]
+            np.add.at(through, a, paths[a] / paths[b] * (1 + through[b]))
+        total += through.reshape(hops.shape).sum(axis=0)
     return total
 
 

@@ -14,13 +14,12 @@ from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
 from cartocell_bmz.measure import cells as cell_features
 from cartocell_bmz.measure import flags
-from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
-from cartocell_bmz.measure.bodies import bodies_of
+from cartocell_bmz.measure.anatomy import Anatomy, Kind
 from cartocell_bmz.measure.cells import Features
 from cartocell_bmz.measure.cyst import Cyst, describe_cyst
 from cartocell_bmz.measure.intensity import Photometer, saturation_level
 from cartocell_bmz.measure.options import MeasureSettings
-from cartocell_bmz.measure.tidy import tidy_labels
+from cartocell_bmz.measure.tidy import dissect_all, tidy_labels
 
 Channels = Sequence[Callable[[], Array]]
 """A reader for each channel, so that only one need be in memory at a time."""
@@ -71,11 +70,12 @@ def measure_channels(
         raise CartoCellError("Labels must have the axes z, y and x only.")
     labels = labels.transpose(*SPACE)
     tidied = tidy_labels(as_ids(labels.to_numpy()), voxel_size, settings.lumen_label)
-    bodies = [_Measured(dissect(body, voxel_size), settings) for body in bodies_of(tidied.cells)]
+    tidied, anatomies = dissect_all(tidied, voxel_size)
+    bodies = [_Measured(anatomy, settings) for anatomy in anatomies]
     if channels:
         meters = [Photometer(body.anatomy, body.sides, tidied.cells) for body in bodies]
         for number, read in enumerate(channels, start=1):
-            channel = read()
+            channel = np.ascontiguousarray(read())
             ceiling = saturation_level(channel)
             for body, meter in zip(bodies, meters, strict=True):
                 body.add_channel(number, meter.read(channel, ceiling))
@@ -105,15 +105,15 @@ def measure_channels(
     )
 
 
-def find_lumens(cells: Array, voxel_size: VoxelSize) -> Array:
-    """Number the lumens of a label image, and measure nothing."""
-    labels, count = np.zeros(cells.shape, np.uint16), 0
-    for body in bodies_of(cells):
-        anatomy = dissect(body, voxel_size)
+def cells_and_lumens(cells: Array, voxel_size: VoxelSize) -> tuple[Array, Array]:
+    """Give the two label images that `measure_labels` would, and measure nothing."""
+    tidied, anatomies = dissect_all(tidy_labels(cells, voxel_size), voxel_size)
+    lumens, count = np.zeros(cells.shape, np.uint16), 0
+    for anatomy in anatomies:
         regions = np.flatnonzero(anatomy.kind == Kind.LUMEN)
-        labels = _with_lumens(labels, anatomy, regions, np.arange(len(regions)) + count + 1)
+        lumens = _with_lumens(lumens, anatomy, regions, np.arange(len(regions)) + count + 1)
         count += len(regions)
-    return labels
+    return tidied.cells, lumens
 
 
 class _Measured:
@@ -121,8 +121,7 @@ class _Measured:
 
     def __init__(self, anatomy: Anatomy, settings: MeasureSettings) -> None:
         self.anatomy = anatomy
-        self._is_open = np.array([_is_open(anatomy, n) for n in range(anatomy.cyst.max() + 1)])
-        self.sides = cell_features.sides_of(anatomy, self._is_open)
+        self.sides = cell_features.sides_of(anatomy)
         self._contacts = cell_features.contacts_of(anatomy, self.sides, settings)
         self._split = cell_features.is_split(anatomy)
         self._features = cell_features.shape_features(anatomy, self._split)
@@ -137,20 +136,13 @@ class _Measured:
         local = local[((local >= 0) & (local < anatomy.regions.shape)).all(axis=1)]
         guessed = anatomy.cyst[anatomy.regions[*local.T]]
         cysts = []
-        for number, is_open in enumerate(self._is_open):
+        for number, is_open in enumerate(anatomy.is_open):
             known = {"open_wall": is_open, "lumen_from_label": number in guessed}
             found = {flag for flag, true in known.items() if true}
             cysts.append(
                 describe_cyst(anatomy, number, self._features, self._contacts, self._split, found)
             )
         return cysts
-
-
-def _is_open(anatomy: Anatomy, cyst: int) -> bool:
-    """Look for a hole in the wall only where most cells have no lumen, since looking is slow."""
-    faces, members = anatomy.faces, anatomy.members(cyst, Kind.CELL)
-    lining = np.isin(members, faces.cell[anatomy.kind[faces.other] == Kind.LUMEN])
-    return lining.mean() < 0.75 and anatomy.is_open(cyst)
 
 
 def _with_lumens(labels: Array, anatomy: Anatomy, regions: Array, ids: Array) -> Array:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from cartocell_bmz.grid import Array
 
@@ -38,3 +40,54 @@ class Runs:
     def voxel_counts(self, size: int = 0) -> Array:
         """Count each label's voxels."""
         return np.bincount(self.label, self.length, size)
+
+    def voxels(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """List every voxel's label, and its flat index in an image of that shape."""
+        first = np.ravel_multi_index(tuple(self.start.T), shape)
+        return np.repeat(self.label, self.length), _ranges(first, self.length)
+
+    def painted(self, shape: tuple[int, ...]) -> Array:
+        """Turn the runs back into an image."""
+        image = np.zeros(shape, np.int32)
+        label, index = self.voxels(shape)
+        image.ravel()[index] = label
+        return image
+
+    def lumps(self) -> Array:
+        """Number the sets of runs that touch face to face, whatever their labels."""
+        first, second = self._touching([(0, 1), (1, 0)], slack=0)
+        ends = self.start + np.outer(self.length, [0, 0, 1])
+        abutting = np.flatnonzero((ends[:-1] == self.start[1:]).all(axis=1))
+        return self._components(np.r_[first, abutting], np.r_[second, abutting + 1])
+
+    def pieces(self) -> Array:
+        """Number the 26-connected pieces of each label."""
+        first, second = self._touching([(0, 1), (1, -1), (1, 0), (1, 1)], slack=1)
+        same = self.label[first] == self.label[second]
+        return self._components(first[same], second[same])
+
+    def _touching(self, row_steps: list[tuple[int, int]], slack: int) -> tuple[Array, Array]:
+        """Pair runs that overlap in x, give or take `slack`, in rows these (z, y) steps apart."""
+        _, height, width = self.bounds()[1] + 2
+        begin = self.start @ [height * width, width, 1]
+        end, pairs = begin + self.length, []
+        for z, y in row_steps:
+            shift = (z * height + y) * width
+            low = np.searchsorted(end, begin + shift - slack, side="right")
+            count = np.searchsorted(begin, end + shift + slack, side="left") - low
+            pairs.append((np.repeat(np.arange(len(begin)), count), _ranges(low, count)))
+        first, second = zip(*pairs, strict=True)
+        return np.concatenate(first), np.concatenate(second)
+
+    def _components(self, first: Array, second: Array) -> Array:
+        links = sparse.coo_array(
+            (np.ones(len(first), bool), (first, second)), (len(self.label),) * 2
+        )
+        return np.asarray(connected_components(links, directed=False)[1], np.int64)
+
+
+def _ranges(first: Array, length: Array) -> Array:
+    """Chain first, first + 1, ... for each pair of entries."""
+    return np.asarray(
+        np.repeat(first - np.cumsum(length) + length, length) + np.arange(length.sum())
+    )

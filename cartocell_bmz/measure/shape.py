@@ -40,19 +40,22 @@ def convex_voxels(runs: Runs) -> float:
         for x, sign in ((first, -1), (last, 1))
     ]
     try:
-        planes = ConvexHull(np.concatenate(ends)).equations
+        hull = ConvexHull(np.concatenate(ends))
     except QhullError:
         return math.nan
-    # Each plane bounds x from one side. One that is parallel to x shuts a whole row out, or none.
+    # Each facet bounds x from one side. One that is parallel to x shuts a whole row out, or none.
+    planes = hull.equations - [0, 0, 0, 1e-7]
     slopes = np.where(np.abs(planes[:, 2]) < 1e-9, 1e-12, planes[:, 2])
-    planes[:, 3] -= 1e-7
-    limits = -planes[:, [0, 1, 3]] / slopes[:, None]
-    upper, lower = limits[slopes > 0], limits[slopes < 0]
-    grid = np.indices((z.max() + 1, y.max() + 1, 1)).reshape(3, -1).astype(float)
-    grid[2], inside, chunk = 1, 0.0, max(1, _HULL_CHUNK // len(planes))
-    for start in range(0, grid.shape[1], chunk):
-        part = grid[:, start : start + chunk]
-        spans = np.floor((upper @ part).min(axis=0)) - np.ceil((lower @ part).max(axis=0)) + 1
+    limits, facet_z = -planes[:, [0, 1, 3]] / slopes[:, None], hull.points[hull.simplices, 0]
+    lowest, highest, inside = facet_z.min(axis=1), facet_z.max(axis=1), 0.0
+    depth, width = z.max() + 1, y.max() + 1
+    slab = max(1, _HULL_CHUNK // (len(planes) * width))
+    for start in range(0, depth, slab):
+        grid = np.ones((3, min(slab, depth - start), width))
+        grid[0], grid[1] = start + np.arange(grid.shape[1])[:, None], np.arange(width)
+        crossing, grid = (lowest < start + slab) & (highest >= start), grid.reshape(3, -1)
+        upper, lower = (limits[crossing & side] @ grid for side in (slopes > 0, slopes < 0))
+        spans = np.floor(upper.min(axis=0)) - np.ceil(lower.max(axis=0)) + 1
         inside += spans[spans > 0].sum()
     return float(inside)
 

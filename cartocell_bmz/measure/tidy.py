@@ -1,11 +1,12 @@
 """Bringing any program's labels to one form: cells that share walls, and 0 for all else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.measure.bodies import home_lumps, lump_of_each_run
+from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
+from cartocell_bmz.measure.bodies import bodies_of, home_lumps, lump_of_each_run
 from cartocell_bmz.measure.runs import Runs
 
 WIDEST_GAP_UM = 2.0
@@ -34,8 +35,7 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
         labels = np.where(labels == background, 0, labels)
         notes.append(f"Label {background} was taken as the background.")
     if _is_gapped(labels, voxel_size):
-        # Slits first, then the channels that are left where three cells meet.
-        labels = _closed(_closed(_closed(labels, voxel_size), voxel_size), voxel_size)
+        labels = close_gaps(labels, voxel_size)
         notes.append(f"Gaps of up to {WIDEST_GAP_UM:g} µm between cells were closed.")
     if lumen_label is not None:
         labels = np.where(labels == lumen_label, 0, labels)
@@ -43,7 +43,7 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
     if not len(runs.label):
         return Tidied(labels, notes, former_lumens)
 
-    lump = lump_of_each_run(labels, runs)
+    lump = lump_of_each_run(runs)
     piece, voxels, at_home = home_lumps(runs, lump)
     _, first_run = np.unique(piece, return_index=True)
     typical = np.median(voxels[first_run][at_home[first_run]])
@@ -65,9 +65,34 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
     return Tidied(labels, notes, former_lumens)
 
 
+def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Anatomy]]:
+    """Dissect each body, sealing any cyst that is open only through narrow gaps between cells."""
+    anatomies, labels, sealed = [], tidied.cells, 0
+    for body in bodies_of(tidied.cells):
+        anatomy = dissect(body, voxel_size)
+        if anatomy.is_open.any():
+            closed = dissect(replace(body, cells=close_gaps(body.cells, voxel_size)), voxel_size)
+            inner, start = closed.body.cells[1:-1, 1:-1, 1:-1], body.corner + 1
+            box = tuple(map(slice, start, start + inner.shape))
+            added = inner != body.cells[1:-1, 1:-1, 1:-1]
+            is_better = (
+                len(closed.is_open) == len(anatomy.is_open)
+                and closed.is_open.sum() < anatomy.is_open.sum()
+            )
+            if is_better and (closed.kind == Kind.LUMEN).any() and not labels[box][added].any():
+                labels = labels if sealed else labels.copy()
+                labels[box][added] = body.ids[inner[added]]
+                anatomy, sealed = closed, sealed + 1
+        anatomies.append(anatomy)
+    notes = [
+        f"Cysts that were open only through gaps of up to {WIDEST_GAP_UM:g} µm were sealed: {sealed}."
+    ]
+    return Tidied(labels, tidied.notes + notes * bool(sealed), tidied.former_lumens), anatomies
+
+
 def _background_label(labels: Array) -> int | None:
     """Find a label that covers most of the stack's six sides, and is not the only one."""
-    sides = np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)])
+    sides = np.concatenate([np.moveaxis(labels, axis, 0)[[0, -1]].ravel() for axis in range(3)])
     ids, counts = np.unique(sides, return_counts=True)
     commonest = int(ids[counts.argmax()])
     if commonest and counts.max() > 0.6 * len(sides) and len(np.unique(labels)) > 4:
@@ -99,6 +124,13 @@ def _is_gapped(labels: Array, voxel_size: VoxelSize) -> bool:
     found = [_slits(labels, axis, voxel_size) for axis in (1, 2)]
     slits, walls = sum(len(f[0]) for f in found), sum(f[3] for f in found)
     return slits > _SLITS_PER_WALL_WHEN_GAPPED * walls
+
+
+def close_gaps(labels: Array, voxel_size: VoxelSize) -> Array:
+    """Close the slits between cells, and then the channels that are left where three meet."""
+    for _ in range(3):
+        labels = _closed(labels, voxel_size)
+    return labels
 
 
 def _closed(labels: Array, voxel_size: VoxelSize) -> Array:

@@ -9,7 +9,7 @@ from skimage.segmentation import relabel_sequential
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import MDCK_CELL_SIZE
 from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
-from cartocell_bmz.measure.pipeline import find_lumens
+from cartocell_bmz.measure.pipeline import cells_and_lumens
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.prepare import is_featureless, outline_stack, working_shape
@@ -20,7 +20,7 @@ from cartocell_bmz.segment.resample import resample_labels
 class Segmentation:
     """Cell ids and lumen ids as (z, y, x) arrays with the image's coordinates; 0 is neither.
 
-    Ids count from 1 with no gaps. A lumen is a space that cells enclose.
+    A lumen is a space that cells enclose.
     """
 
     cells: xr.DataArray
@@ -29,7 +29,7 @@ class Segmentation:
     @property
     def cell_count(self) -> int:
         """The number of cells."""
-        return int(self.cells.max())
+        return int(np.count_nonzero(np.bincount(self.cells.to_numpy().ravel())[1:]))
 
     @property
     def lumen_count(self) -> int:
@@ -53,7 +53,8 @@ def segment_image(
         Diameter in µm of a ball with a typical cell's volume.
     """
     cells = find_cells(image, model, cell_size)
-    return Segmentation(cells, cells.copy(data=find_lumens(cells.to_numpy(), voxel_size_of(cells))))
+    both = cells_and_lumens(cells.to_numpy(), voxel_size_of(cells))
+    return Segmentation(*(cells.copy(data=labels) for labels in both))
 
 
 def find_cells(image: xr.DataArray, model: Model, cell_size: float) -> xr.DataArray:

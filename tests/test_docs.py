@@ -1,0 +1,47 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_column_reference_is_made_from_the_table_of_columns():
+    reference = runpy.run_path(str(ROOT / "docs" / "columns.py"))["reference"]()
+    assert (ROOT / "docs" / "columns.md").read_text("utf-8") == reference, "run docs/columns.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / (file or page.name)).read_text("utf-8"), re.M
+        )
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings),
+        ]
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.S
+    )
+    assert examples
+    exec("\n".join(examples), {})
+
+
+def test_the_demo_finds_its_planted_effect_and_the_tutorial_goes_on_from_it(
+    tmp_path, monkeypatch, cli
+):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    commands = re.findall(r"^    cartocell-bmz (demo|.*cartocell-demo.*)$", text, re.M)
+    assert "report.html" in cli(commands[0]).text
+    height = Path("cartocell-demo", "tests.csv").read_text("utf-8").splitlines()[1].split(",")
+    assert height[:3] == ["mean_height_um", "control", "treated"]
+    assert 20 < float(height[14]) < 40 and float(height[16]) < 0.05
+    assert [cli(*command.split()).code for command in commands[1:]] == [0, 0]
