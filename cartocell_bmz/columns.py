@@ -203,8 +203,11 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             Column("z_correction", "The factor by which the z step was multiplied for measuring."),
             _text("top", "Which slice was taken as the top: `first` or `last`."),
             _text("top_from", "Who said so: `sheet`, `option`, `file` or `default`."),
-            _text("channels", "The channels' numbers and names."),
-            _text("notes", "What was changed in the labels before measuring."),
+            _text(
+                "channels",
+                "Its channels in the file's order, each with the number N that it has in the tables.",
+            ),
+            _text("notes", "What was left out or changed before measuring."),
             _text("source", "The file that it came from."),
         ],
         "cysts": _cyst_columns(channel_count),

@@ -80,14 +80,13 @@ def test_the_weights_name_no_source_file(model):
 
 
 def test_tiles_agree_with_one_pass_over_the_whole_stack(edited_package, model):
-    def one_large_tile(rdf, _):
-        for axis in rdf["inputs"][0]["axes"][2:]:
-            axis["size"] = 256
+    def declared_tiles(rdf, _):
+        del rdf["config"]["cartocell_bmz"]["largest_tile"]
 
     stack = cc.simulate_cyst(0).image.to_numpy()
     assert min(stack.shape[1:]) > 80
-    tiled = model.probabilities(stack)
-    whole = cc.load_model(edited_package(one_large_tile)).probabilities(stack)
+    whole = model.probabilities(stack)
+    tiled = cc.load_model(edited_package(declared_tiles)).probabilities(stack)
     for name in ("contour", "region", "distance"):
         assert 0 < np.percentile(np.abs(tiled[name] - whole[name]), 99.9) < 0.1
 
@@ -109,7 +108,7 @@ def test_axes_and_preprocessing_come_from_the_package(edited_package, model):
     [
         (lambda rdf, files: files.update({"weights.onnx": b"x"}), "checksum"),
         (lambda rdf, files: rdf["outputs"][0].update(postprocessing=[{"id": "custom"}]), "custom"),
-        (lambda rdf, files: rdf["outputs"][0]["axes"][2].update(halo=40), "halo"),
+        (lambda rdf, files: rdf["outputs"][0]["axes"][2].update(halo=64), "halo"),
         (lambda rdf, files: rdf["weights"]["onnx"].update(source="../weights.onnx"), "source"),
         (lambda rdf, files: rdf.pop("config"), "config"),
     ],
@@ -155,6 +154,8 @@ def test_onnx_runtimes_silent_fall_back_to_the_cpu_is_caught(monkeypatch):
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     monkeypatch.setattr(engine, "_has_nvidia_driver", lambda: True)
-    monkeypatch.setattr(engine, "_session", lambda w, _: real_session(w, ["CPUExecutionProvider"]))
+    monkeypatch.setattr(
+        engine, "_session", lambda w, *_: real_session(w, ["CPUExecutionProvider"], 1)
+    )
     with pytest.raises(cc.CartoCellError, match="gpu` extra"):
         cc.load_model(device="cuda")

@@ -67,7 +67,7 @@ def test_bad_files_are_failed_rows_and_the_rest_still_run(tmp_path, cli):
     assert cli("predict", raw, "-o", tmp_path / "out").code == 1
     table = images_table(tmp_path / "out")
     causes = {
-        "vast": "million",
+        "vast": "not plausible",
         "nan": "NaN",
         "broken": "damaged",
         "bare": "--voxel-size",

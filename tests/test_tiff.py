@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import cartocell_bmz as cc
-from cartocell_bmz.batch.worklist import sources_in
+from cartocell_bmz.batch.worklist import find_sources
 from cartocell_bmz.image import voxel_size_of
 from cartocell_bmz.io.images import list_sources
 
@@ -94,7 +94,7 @@ def test_a_stack_written_plane_by_plane(tmp_path):
 
 def test_a_colour_snapshot_is_no_stack_whatever_the_axes(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((40, 50, 3), np.uint8))
-    with pytest.raises(cc.CartoCellError, match="one plane"):
+    with pytest.raises(cc.CartoCellError, match="not a 3D stack"):
         cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1), axes="ZYX")
 
 
@@ -116,7 +116,7 @@ def test_an_ome_set_of_files_is_one_image(tmp_path):
     for c in range(2):
         xml = f'<OME UUID="urn:uuid:{c}"><Image><Pixels {pixels}>{planes}</Pixels></Image></OME>'
         tifffile.imwrite(tmp_path / f"c{c}.ome.tif", VOXELS[c], description=xml, metadata=None)
-    (source,) = sources_in(sorted(tmp_path.iterdir()), cc.Settings())
+    (source,) = find_sources([tmp_path], cc.Settings())
     np.testing.assert_array_equal([source.read_channel(c) for c in range(2)], VOXELS)
 
 

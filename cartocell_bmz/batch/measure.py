@@ -8,7 +8,7 @@ import pandas as pd
 
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import ImageSettings, Settings
-from cartocell_bmz.batch.worklist import Job, as_paths, find_files, name_jobs, sources_in
+from cartocell_bmz.batch.worklist import Job, as_paths, find_sources, name_jobs
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.source import Source
 
@@ -33,9 +33,9 @@ def measure_files(
     # Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have.
     order = settings.axes if settings.axes and len(settings.axes) == 3 else None
     reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
-    jobs = [Job(source) for source in sources_in(find_files(inputs), reading)]
+    jobs = [Job(source) for source in find_sources(inputs, reading)]
     if images is not None:
-        jobs = _paired(jobs, sources_in(find_files([Path(images)]), settings), Path(images))
+        jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
     return run_batch(jobs, Path(output), settings, None, overwrite=overwrite)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import Settings
 from cartocell_bmz.batch.task import describe_model
-from cartocell_bmz.batch.worklist import Job, as_paths, find_files, sources_in
+from cartocell_bmz.batch.worklist import Job, as_paths, find_sources
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.runtime.model import load_model
 
@@ -33,7 +33,7 @@ def predict(
         raise UsageError(
             "lumen_label is for `measure`. Leave it out: `predict` finds lumens itself."
         )
-    jobs = [Job(source) for source in sources_in(find_files(as_paths(inputs)), settings)]
+    jobs = [Job(source) for source in find_sources(as_paths(inputs), settings)]
     model = load_model(settings.model, settings.device)
     _log.info("Model '%s' on %s.", model.description.name, model.engine)
     return run_batch(jobs, Path(output), settings, describe_model(model), overwrite=overwrite)

@@ -9,15 +9,15 @@ import pandas as pd
 
 from cartocell_bmz.batch.design import Study, plan_study
 from cartocell_bmz.batch.lock import locked
+from cartocell_bmz.batch.pattern import sheet_for
 from cartocell_bmz.batch.records import Record, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.samples import row_settings
 from cartocell_bmz.batch.settings import ImageSettings, ReportSettings
-from cartocell_bmz.batch.tables import build_tables, of_own_cyst
+from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.config import load_config
-from cartocell_bmz.io.sheet import read_sheet
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.report.content import Content, Methods
 from cartocell_bmz.stats.experiment import run_tests, usual_features
@@ -42,8 +42,11 @@ def _changed(run: Run, asked: ReportSettings) -> Run:
     run.settings = run.settings.model_copy(
         update={name: getattr(asked, name) for name in asked.model_fields_set}
     )
-    if asked.samples:
-        run.sheet = read_sheet(asked.samples)
+    if asked.model_fields_set & {"samples", "pattern"}:
+        run.sheet = sheet_for(asked, run.images)
+        run.settings = run.settings.model_copy(
+            update={"samples": asked.samples, "pattern": asked.pattern}
+        )
     return run
 
 
@@ -56,12 +59,11 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
     brief = [
         record.model_copy(update={"tables": {}, "views": []}) for record in results.records(run)
     ]
-    study = plan_study(
-        run.settings, run.sheet, run.images, max(len(r.channel_names) for r in brief)
-    )
+    channels = channel_numbers(record.channel_names for record in brief)
+    study = plan_study(run.settings, run.sheet, run.images, len(channels))
     for record in brief:
         _check_still_valid(record, run, study)
-    tables = build_tables(results.records(run), study, run.settings)
+    tables = build_tables(results.records(run), study, run.settings, channels)
     cysts = tables["cysts"].assign(specimen=_specimens(tables["cysts"], run))
     cells = tables["cells"].assign(shape_class=of_own_cyst(tables["cells"], cysts, "shape_class"))
     design = replace(study.design, features=usual_features(cysts, study.mapped))
@@ -86,6 +88,7 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
         tests=tables["tests"],
         left_out=tables["left_out"],
         views=views,
+        fields={record.image: record.field for record in brief if record.field},
         design=design,
         mapped=study.mapped,
         split_by=study.split_by,
@@ -106,8 +109,20 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
 
 
 def _check_still_valid(record: Record, run: Run, study: Study) -> None:
-    """Refuse a new sheet whose row would have changed how the image was measured."""
-    if not run.sheet or record.status == "failed":
+    """Refuse a shard that ran with other settings, and a new sheet that would have changed them."""
+    if record.status == "failed":
+        return
+    set_by_rows = {"voxel_size", "force_voxel_size", "channel"}
+    ours, theirs = (
+        s.model_dump(exclude=set_by_rows)
+        for s in (run.settings.part(ImageSettings), record.settings)
+    )
+    if ours != theirs or (run.model and run.model.sha256) != (record.model and record.model.sha256):
+        raise UsageError(
+            f"{record.image} was measured with other settings or another model than the rest. "
+            "Run the analysis again with --overwrite."
+        )
+    if not run.sheet:
         return
     row = study.rows[record.image]
     asked = row_settings(run.sheet, row)

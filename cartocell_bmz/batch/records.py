@@ -71,6 +71,8 @@ class Record(Planned):
     tables: dict[str, StoredTable] = {}
     """`cysts`, `cells`, `lumens` and `edges`, column by column, with the last slice as the top."""
     views: list[CystView] = []
+    field: str | None = None
+    """An image with several cysts, from above, as a JPEG in base64."""
 
 
 def stored(table: pd.DataFrame) -> StoredTable:

@@ -68,6 +68,10 @@ class Results:
             )
         return _read(self.run_file, Run)
 
+    def earlier_run(self) -> Run | None:
+        """Read `run.json`, if there is one."""
+        return self.read_run() if self.run_file.exists() else None
+
     def read_record(self, image: str) -> Record | None:
         """Read an image's record, if it has one."""
         path = self.record_file(image)

@@ -1,6 +1,7 @@
 """What an earlier run left in a results folder: what still holds, and what would have to go."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -11,84 +12,109 @@ from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.task import Task
 from cartocell_bmz.errors import UsageError, listed
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass
 class Earlier:
     """Image names, sorted by what is to become of their results."""
 
     done: set[str] = field(default_factory=set)
-    outdated: dict[str, str] = field(default_factory=dict)
-    """With the reason."""
+    outdated: set[str] = field(default_factory=set)
 
 
-def checksum(files: Sequence[Path]) -> str | None:
-    """Give a file's SHA-256 or, for several, that of their checksums; None if one is unreadable."""
+def checksum(paths: Sequence[Path]) -> str | None:
+    """Give a file's SHA-256 or, for several or a folder, that of their checksums; None if unreadable."""
     try:
-        sums = [
-            _file_checksum(
-                path, path.stat().st_size, path.stat().st_ctime_ns, path.stat().st_mtime_ns
-            )
-            for path in files
-        ]
+        sums = []
+        for path in paths:
+            state = path.stat()
+            sums.append(_checksum(path, state.st_size, state.st_ctime_ns, state.st_mtime_ns))
     except OSError:
         return None
     return sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
 
 
+def forget_checksums() -> None:
+    """Start afresh: a folder's own times do not show a change deep inside it."""
+    _checksum.cache_clear()
+
+
 @lru_cache(maxsize=64)
-def _file_checksum(path: Path, *_state: int) -> str:
-    """Read a file once for all its stacks, and again only if it changes."""
+def _checksum(path: Path, *_state: int) -> str:
+    """Read a file once for all its stacks."""
+    if not path.is_dir():
+        return _of_file(path)
+    files = sorted(file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store")
+    listing = "".join(f"{file.relative_to(path).as_posix()} {_of_file(file)}\n" for file in files)
+    return hashlib.sha256(listing.encode(errors="replace")).hexdigest()
+
+
+def _of_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def survey(
-    results: Results, before: Run | None, tasks: Sequence[Task], *, overwrite: bool
+    results: Results, tasks: Sequence[Task], own: Sequence[Task], *, overwrite: bool
 ) -> Earlier:
-    """Compare the folder with the tasks, and refuse to lose anything unasked."""
-    ours = {planned.image for planned in before.images} if before else set()
-    wanted = {task.record.image: task for task in tasks}
-    in_the_way = [path for name in wanted.keys() - ours for path in results.files_of(name)]
-    inputs = {path.resolve() for task in tasks for path in task.job.files}
-    if clash := [
-        p for name in ours | wanted.keys() for p in results.files_of(name) if p.resolve() in inputs
-    ]:
-        raise UsageError(
-            f"The results would replace the input {clash[0]}. Give another folder with -o."
-        )
-    folded = {name.casefold() for name in ours}
-    foreign = [
-        p
-        for p in in_the_way + ([] if before else results.rebuilt_files())
-        if p.exists() and p.stem.casefold() not in folded
-    ]
-    if foreign:
-        raise UsageError(
-            f"{foreign[0]} is in the way, and no run of ours wrote it. Give another folder with -o."
-        )
+    """Compare the folder with all the run's tasks, and refuse to lose anything unasked.
 
-    earlier = Earlier()
+    Only the files of a shard's `own` tasks are read to see whether they changed.
+    """
+    forget_checksums()
+    wanted, own_names = (
+        {task.record.image: task for task in tasks},
+        {task.record.image for task in own},
+    )
+    before = results.earlier_run()
+    ours = {planned.image for planned in before.images} if before else set()
+    _check_nothing_foreign(results, wanted, ours)
+    earlier, causes = Earlier(), []
     for name in sorted(ours):
         record = results.read_record(name)
         if not record or record.status == "failed":
             continue
         change = (
-            _change(results, record, wanted[name]) if name in wanted else "not among the inputs"
+            _change(results, record, wanted[name], name in own_names)
+            if name in wanted
+            else "not among the inputs"
         )
         if change:
-            earlier.outdated[name] = change
+            earlier.outdated.add(name)
+            causes.append(f"{name} ({change})")
         elif all(path.exists() for path in results.files_of(name)):
             earlier.done.add(name)
-    if earlier.outdated and not overwrite:
-        causes = listed((f"{name} ({cause})" for name, cause in earlier.outdated.items()), 5)
+    if causes and not overwrite:
         raise UsageError(
-            f"{results.folder} holds results that do not belong to this run: {causes}. Give another "
-            f"folder with -o, or --overwrite to delete the results of these {len(earlier.outdated)}."
+            f"{results.folder} holds results that do not belong to this run: {listed(causes, 5)}. Give "
+            f"another folder with -o, or --overwrite to delete the results of these {len(causes)}."
         )
     return earlier
 
 
-def _change(results: Results, old: Record, task: Task) -> str | None:
+def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[str]) -> None:
+    inputs = {path.resolve() for task in wanted.values() for path in task.job.files}
+    for name in sorted(ours | wanted.keys()):
+        if clash := [path for path in results.files_of(name) if path.resolve() in inputs]:
+            raise UsageError(
+                f"The results would replace the input {clash[0]}. Give another folder with -o."
+            )
+    folded = {name.casefold() for name in ours}
+    new = [
+        path for name in wanted if name.casefold() not in folded for path in results.files_of(name)
+    ]
+    foreign = [path for path in new + ([] if ours else results.rebuilt_files()) if path.exists()]
+    # Another shard may have begun since the list of images was read.
+    if foreign and not (
+        (now := results.earlier_run()) and {p.image for p in now.images} >= wanted.keys()
+    ):
+        raise UsageError(
+            f"{foreign[0]} is in the way, and no run of ours wrote it. Give another folder with -o."
+        )
+
+
+def _change(results: Results, old: Record, task: Task, read_files: bool) -> str | None:
     new, labels = task.record, results.image_file("labels", old.image)
     if differing := [name for name, value in new.settings if getattr(old.settings, name) != value]:
         return f"another {differing[0]}"
@@ -96,6 +122,8 @@ def _change(results: Results, old: Record, task: Task) -> str | None:
         return "another model"
     if old.product_version != new.product_version:
         return f"version {old.product_version}"
+    if not read_files:
+        return None
     if (old.source_sha256, old.position, old.time) != (
         checksum(task.job.files),
         new.position,
@@ -105,3 +133,24 @@ def _change(results: Results, old: Record, task: Task) -> str | None:
     if labels.exists() and old.labels_sha256 != checksum([labels]):
         return "its labels were edited"
     return None
+
+
+def clear(results: Results, run: Run, earlier: Earlier, redone: Sequence[str]) -> None:
+    """Remove what no longer holds, so that a run that is cut short leaves nothing misleading."""
+    before = results.earlier_run()
+    if not before:
+        return
+    if earlier.outdated:
+        _log.info("Deleting the earlier results of %d images.", len(earlier.outdated))
+    gone = {*redone, *({old.image for old in before.images} - {new.image for new in run.images})}
+    # Once a shard has saved the new run, the others' outdated results are gone or done anew.
+    apart = {"settings": {"shard"}}
+    if not run.settings.shard or before.model_dump(exclude=apart) != run.model_dump(exclude=apart):
+        gone |= earlier.outdated
+    files = [*results.rebuilt_files(), *(path for name in gone for path in results.files_of(name))]
+    if not run.settings.shard:
+        files += [
+            p for folder in {path.parent for path in files} for p in folder.glob(".partial-*")
+        ]
+    for path in files:
+        path.unlink(missing_ok=True)

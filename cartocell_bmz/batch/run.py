@@ -2,24 +2,30 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
+from cartocell_bmz.batch.channels import check_channels
+from cartocell_bmz.batch.cluster import on_dask
 from cartocell_bmz.batch.design import plan_study
-from cartocell_bmz.batch.lock import locked
+from cartocell_bmz.batch.local import on_local_processes
+from cartocell_bmz.batch.lock import gate, locked
+from cartocell_bmz.batch.pattern import sheet_for
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
 from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.resume import Earlier, checksum, survey
+from cartocell_bmz.batch.resume import checksum, clear, survey
 from cartocell_bmz.batch.samples import row_settings
 from cartocell_bmz.batch.settings import ImageSettings, Settings
+from cartocell_bmz.batch.tables import channel_numbers
 from cartocell_bmz.batch.task import Outcome, Task, perform
-from cartocell_bmz.batch.worklist import Job, name_jobs
+from cartocell_bmz.batch.worklist import Job, name_jobs, with_rois
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.io.sheet import read_sheet
 
 _log = logging.getLogger(__name__)
 
@@ -32,50 +38,75 @@ def run_batch(
     *,
     overwrite: bool,
 ) -> pd.DataFrame:
-    """Do the jobs that the folder lacks, rebuild its tables and report, and give `images.csv`."""
+    """Do the jobs that the folder lacks, rebuild its tables and report, and give `images.csv`.
+
+    A shard does its own jobs only, and gives their `image`, `status` and `reason`.
+    """
     results = Results(output)
-    before = results.read_run() if results.run_file.exists() else None
-    sheet = read_sheet(settings.samples) if settings.samples else None
-    run = Run(
-        settings=settings,
-        model=model,
-        sheet=sheet,
-        images=name_jobs(jobs, before.images if before else []),
-    )
-    tasks = _tasks(jobs, run)
-    with locked(output):
-        before = results.read_run() if results.run_file.exists() else None
-        earlier = survey(results, before, tasks, overwrite=overwrite)
-        waiting = [task for task in tasks if task.record.image not in earlier.done]
-        if earlier.done:
-            _log.info("%d of %d images are done already.", len(earlier.done), len(tasks))
-        outcomes = _with_progress(map(perform, map(_with_checksum, waiting)), len(waiting))
-        first = _until_a_success(outcomes, output) if earlier.outdated and not earlier.done else []
-        _clear(results, before, earlier)
-        results.write_run(run)
-        for batch in (first, outcomes):
-            for record, files in batch:
+    images = name_jobs(jobs, before.images if (before := results.earlier_run()) else [])
+    run = Run(settings=settings, model=model, sheet=sheet_for(settings, images), images=images)
+    tasks = _tasks(with_rois(jobs, images, settings.rois), run)
+    if model:
+        check_channels(tasks, settings.channel, output)
+    index, count = settings.shard_numbers or (1, 1)
+    own = tasks[index - 1 :: count]
+    with locked(output, settings.shard_numbers):
+        earlier = survey(results, tasks, own, overwrite=overwrite)
+        waiting = [task for task in own if task.record.image not in earlier.done]
+        if len(waiting) < len(own):
+            _log.info("%d of %d images are done already.", len(own) - len(waiting), len(own))
+        with closing(_performed(waiting, len(tasks), settings, output)) as performed:
+            outcomes = _with_progress(performed, len(waiting))
+            at_stake = earlier.outdated and waiting and not earlier.done
+            first = _until_a_success(outcomes, output) if at_stake else []
+            with gate(output):
+                clear(results, run, earlier, [task.record.image for task in waiting])
+                results.write_run(run)
+            for record, files in chain(first, outcomes):
                 results.write_image(record, files)
-        return rebuild(results, run)
+        if not settings.shard:
+            return rebuild(results, run)
+        records = results.records(run.model_copy(update={"images": images[index - 1 :: count]}))
+        return pd.DataFrame(
+            [(r.image, r.status, r.reason) for r in records], columns=["image", "status", "reason"]
+        )
 
 
 def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
     """Give each job its own settings, having checked all that can be checked beforehand."""
-    channel_count = max(len((job.intensities or job.source).channel_names) for job in jobs)
-    study, tasks = plan_study(run.settings, run.sheet, run.images, channel_count), []
+    channels = channel_numbers((job.intensities or job.source).channel_names for job in jobs)
+    study, tasks = plan_study(run.settings, run.sheet, run.images, len(channels)), []
+    # A worker on another computer starts in another folder.
+    model = (
+        Path(run.settings.model).resolve()
+        if Path(run.settings.model).is_file()
+        else run.settings.model
+    )
     for job, planned in zip(jobs, run.images, strict=True):
         own = row_settings(run.sheet, study.rows[planned.image]) if run.sheet else {}
         record = Record(
             **dict(planned), settings=run.settings.part(ImageSettings, **own), model=run.model
         )
-        tasks.append(Task(job, record, run.settings.model, run.settings.device))
+        tasks.append(
+            Task(job, record, model, run.settings.device, has_own_channels="channel" in own)
+        )
     return tasks
 
 
-def _with_checksum(task: Task) -> Task:
-    return replace(
-        task, record=task.record.model_copy(update={"source_sha256": checksum(task.job.files)})
+def _performed(
+    tasks: Sequence[Task], batch_size: int, settings: Settings, output: Path
+) -> Generator[Outcome, None, None]:
+    ready = (
+        replace(t, record=t.record.model_copy(update={"source_sha256": checksum(t.job.files)}))
+        for t in tasks
     )
+    if tasks and (settings.slurm or settings.scheduler):
+        yield from on_dask(ready, settings, output)
+    elif tasks and batch_size > 1:
+        yield from on_local_processes(ready, min(settings.workers, len(tasks)))
+    else:
+        # A crash on a lone image takes no other with it, so it needs no process of its own.
+        yield from map(perform, ready)
 
 
 def _until_a_success(outcomes: Iterator[Outcome], output: Path) -> list[Outcome]:
@@ -88,22 +119,6 @@ def _until_a_success(outcomes: Iterator[Outcome], output: Path) -> list[Outcome]
     raise CartoCellError(
         f"Every image failed, so the earlier results in {output} are left as they were."
     )
-
-
-def _clear(results: Results, before: Run | None, earlier: Earlier) -> None:
-    """Remove what no longer holds, so that a run that is cut short leaves nothing misleading."""
-    if not before:
-        return
-    if earlier.outdated:
-        _log.info("Deleting the earlier results of %d images.", len(earlier.outdated))
-    gone = [
-        path
-        for old in before.images
-        if old.image not in earlier.done
-        for path in results.files_of(old.image)
-    ]
-    for path in [*results.rebuilt_files(), *gone, *results.folder.glob("**/.partial-*")]:
-        path.unlink(missing_ok=True)
 
 
 def _with_progress(outcomes: Iterator[Outcome], count: int) -> Iterator[Outcome]:

@@ -1,5 +1,6 @@
 """What the user can set. It is checked before any image is read. Lengths are in µm."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -44,6 +45,7 @@ class ImageSettings(MeasureSettings):
     force_voxel_size: bool = False
     axes: str | None = None
     force_axes: bool = False
+    planes: bool = False
     channel: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_one_or_several)] = ()
     cell_size: Length = MDCK_CELL_SIZE
 
@@ -67,6 +69,7 @@ class ReportSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     samples: Path | None = None
+    pattern: str | None = None
     control: str | None = None
     primary: Names = ()
     factor: str | None = None
@@ -90,6 +93,37 @@ class Settings(ImageSettings, ReportSettings):
 
     model: str | Path = "cysts"
     device: Annotated[Device, BeforeValidator(_lower)] = "auto"
+    rois: Path | None = None
+    workers: int = Field(default=1, ge=1, le=1024)
+    shard: str | None = None
+    scheduler: str | None = None
+    slurm: bool = False
+    slurm_cores: int = Field(default=2, ge=1)
+    slurm_memory: str = Field(default="8GB", pattern=r"^[\d.]+ ?[A-Za-z]*$")
+    slurm_time: str = Field(default="04:00:00", pattern=r"^[\d:-]+$")
+    slurm_partition: str | None = Field(default=None, pattern=r"^[\w.,-]+$")
+    slurm_option: Annotated[
+        tuple[Annotated[str, Field(pattern=r"^-[^\r\n]+$")], ...], BeforeValidator(_one_or_several)
+    ] = ()
+    interface: str | None = Field(default=None, pattern=r"^[\w.:-]+$")
+
+    @model_validator(mode="after")
+    def _one_place_to_run(self) -> Self:
+        if self.slurm and self.scheduler:
+            raise ValueError("give --slurm or --scheduler, not both")
+        if self.shard is not None and not self.shard_numbers:
+            raise ValueError("--shard takes I/N with I from 1 to N, such as 3/10")
+        return self
+
+    @property
+    def shard_numbers(self) -> tuple[int, int] | None:
+        """Which shard this is, counted from 1, and of how many."""
+        found = re.fullmatch(r"(\d+)/(\d+)", self.shard or "")
+        return (
+            (int(found[1]), int(found[2]))
+            if found and 1 <= int(found[1]) <= int(found[2])
+            else None
+        )
 
     def part(self, kind: type[_Part], **changes: Any) -> _Part:
         """Give the settings that belong to one of the base classes."""

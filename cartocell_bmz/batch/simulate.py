@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
 from cartocell_bmz.io.labels import write_labels, write_stack
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.simulate.experiment import demo_experiment
+from cartocell_bmz.simulate.field import simulate_field
 from cartocell_bmz.simulate.sample import Sample, simulate_cyst
 
 _PARTS = ("images", "labels", "lumens")
@@ -22,16 +24,20 @@ _log = logging.getLogger(__name__)
 def write_samples(
     folder: Path,
     seeds: Sequence[int],
-    kind: Kind = "cyst",
+    kind: Kind | Literal["field"] = "cyst",
     voxel_size: VoxelSize = WORKING_VOXEL_SIZE,
     *,
     overwrite: bool = False,
 ) -> None:
     """Save one stack per seed under the same name in `images`, `labels` and `lumens`."""
+    if kind == "field" and voxel_size != WORKING_VOXEL_SIZE:
+        raise UsageError("Fields are simulated on the default grid only. Leave out --voxel-size.")
     names = [f"{kind}_{seed:04}.tif" for seed in seeds]
     _check_free([folder / part / name for name in names for part in _PARTS], overwrite)
     for number, (seed, name) in enumerate(zip(seeds, names, strict=True), start=1):
-        sample = simulate_cyst(seed, kind, voxel_size)
+        sample = (
+            simulate_field(seed)[0] if kind == "field" else simulate_cyst(seed, kind, voxel_size)
+        )
         _write(folder, name, sample)
         _log.info("[%d/%d] %s: %d cells", number, len(seeds), name, sample.cells.max())
 

@@ -1,6 +1,7 @@
 """The experiment's tables, rebuilt from the records and the sample sheet."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,44 @@ from cartocell_bmz.measure import flags
 MEASURED = ("cysts", "cells", "lumens", "edges")
 
 
+Channels = dict[tuple[str, int], int]
+
+
+def channel_numbers(layouts: Iterable[Sequence[str]]) -> Channels:
+    """Number the channels of a whole experiment, so that a table's column never mixes two.
+
+    Channels of one name are the same wherever a file has them. Unnamed ones go by their place.
+    """
+    keys = dict.fromkeys(key for names in layouts for key in _channel_keys(names))
+    return {key: number for number, key in enumerate(keys, start=1)}
+
+
+def _channel_keys(names: Sequence[str]) -> list[tuple[str, int]]:
+    folded = [name.strip().casefold() for name in names]
+    return [(name, folded[:place].count(name)) for place, name in enumerate(folded)]
+
+
+def _renumbered(column: str, numbers: Sequence[int]) -> str:
+    return re.sub(r"(?<![a-z])ch(\d+)_", lambda found: f"ch{numbers[int(found[1]) - 1]}_", column)
+
+
 def build_tables(
-    records: Iterable[Record], study: Study, settings: ReportSettings
+    records: Iterable[Record], study: Study, settings: ReportSettings, channels: Channels
 ) -> dict[str, pd.DataFrame]:
     """Give `images`, `left_out` and the measured tables, with conditions in the sheet's order."""
-    rows, channel_count = [], 0
+    rows, channel_count = [], len(channels)
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in MEASURED}
     for record in records:
-        rows.append(_image_row(record, study, settings))
-        channel_count = max(channel_count, len(record.channel_names))
+        numbers = [channels[key] for key in _channel_keys(record.channel_names)]
+        named = ", ".join(
+            f"{n} {name}".strip() for n, name in zip(numbers, record.channel_names, strict=True)
+        )
+        rows.append(_image_row(record, study, settings) | {"channels": named})
         for name, table in record.tables.items():
             if table["cyst"]:
-                arrays = {key: _as_array(values) for key, values in table.items()}
+                arrays = {
+                    _renumbered(key, numbers): _as_array(values) for key, values in table.items()
+                }
                 parts[name].append(pd.DataFrame(arrays | {"image": record.image}))
     images = pd.DataFrame(rows)
     conditions = list(dict.fromkeys(row.values["condition"] for row in study.rows.values())) or [
@@ -89,9 +116,6 @@ def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[s
         "z_correction": record.settings.z_correction,
         "top": tops[top_from],
         "top_from": top_from,
-        "channels": ", ".join(
-            f"{n} {name}".strip() for n, name in enumerate(record.channel_names, 1)
-        ),
         "notes": " ".join(record.notes),
         "source": record.source,
     }

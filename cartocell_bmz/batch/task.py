@@ -20,13 +20,16 @@ from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.image import as_image, voxel_size_of
 from cartocell_bmz.io.images import naming, read_source
 from cartocell_bmz.io.labels import encode_labels, label_ids
+from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.pipeline import measure_channels
+from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
-from cartocell_bmz.report.views import view_cysts
-from cartocell_bmz.runtime.model import Model, load_model
+from cartocell_bmz.report.views import encoded, view_cysts
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.runtime.package import open_package
 from cartocell_bmz.segment.pipeline import find_cells
-from cartocell_bmz.segment.prepare import working_shape
+from cartocell_bmz.segment.prepare import check_voxel_size
 
 Outcome = tuple[Record, dict[str, bytes]]
 """A record, and the content of the image's files by kind."""
@@ -41,6 +44,10 @@ class Task:
     """What is known beforehand. With no model in it, the job's source holds labels."""
     model: str | Path
     device: Device
+    has_own_channels: bool = False
+    """Whether the sample sheet names its outline channels."""
+    threads: int = 0
+    """For the network; 0 takes all cores."""
 
 
 def describe_model(model: Model) -> ModelUsed:
@@ -59,6 +66,14 @@ def failed(record: Record, reason: str) -> Outcome:
     return record.model_copy(update={"status": "failed", "reason": printable(reason)}), {}
 
 
+def died(task: Task) -> Outcome:
+    """Give the outcome of an image whose process was lost."""
+    advice = "It may have run out of memory: use fewer --workers, or crop it."
+    return failed(
+        task.record, f"{task.job.source.path}: the process that worked on it died. {advice}"
+    )
+
+
 def perform(task: Task) -> Outcome:
     """Process one image. What is wrong with it goes into its record."""
     record, path = task.record.model_copy(deep=True), task.job.source.path
@@ -75,8 +90,8 @@ def perform(task: Task) -> Outcome:
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: str | Path, device: Device, checksums: tuple[str, ...]) -> Model:
-    loaded = load_model(model, device)
+def _loaded(model: str | Path, device: Device, threads: int, checksums: tuple[str, ...]) -> Model:
+    loaded = Model(open_package(model), device, threads)
     if tuple(loaded.package.checksums.values()) != checksums:
         raise CartoCellError(f"The model {model} changed while the run went on. Run it again.")
     return loaded
@@ -87,14 +102,18 @@ def _segmented(task: Task, record: Record) -> tuple[xr.DataArray, Array]:
     source, settings = task.job.source, record.settings
     source.check_size()
     voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
-    model = _loaded(task.model, task.device, tuple(record.model.sha256.values()))
-    record.model, use = describe_model(model), model.description.use
-    # This refuses a stack that is too large before it is read.
-    working_shape(
-        source.shape, voxel_size, use.voxel_size_um, settings.cell_size / use.cell_size_um
-    )
+    model = _loaded(task.model, task.device, task.threads, tuple(record.model.sha256.values()))
+    record.model, outlines = describe_model(model), []
+    check_voxel_size(voxel_size, settings.cell_size)
+    if task.job.rois:
+        with naming(task.job.rois):
+            outlines = read_rois(task.job.rois)
     image = read_source(source, voxel_size, channels)
-    cells = find_cells(image, model, settings.cell_size)
+    cells, strays = find_cells(image, model, settings.cell_size, outlines)
+    if strays:
+        record.notes.append(
+            f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}."
+        )
     if not cells.any():
         extent = " x ".join(
             f"{n * step:.3g}" for n, step in zip(source.shape, voxel_size, strict=True)
@@ -147,7 +166,12 @@ def _measured(
     measured = measure_channels(cells, readers, record.settings)
     arrays = outlines, measured.cell_labels.to_numpy(), measured.lumen_labels.to_numpy()
     overlay = io.BytesIO()
-    draw_overlay(*arrays, voxel_size_of(cells)).save(overlay, "PNG")
+    if len(measured.cysts) > 1:
+        picture = draw_field(*arrays[:2], measured.cells, voxel_size_of(cells))
+        record.field = encoded(picture)
+    else:
+        picture = draw_overlay(*arrays, voxel_size_of(cells))
+    picture.save(overlay, "PNG")
     files = {
         "labels": encode_labels(measured.cell_labels),
         "lumens": encode_labels(measured.lumen_labels),

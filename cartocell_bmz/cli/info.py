@@ -2,40 +2,78 @@
 
 import platform
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cartocell_bmz import __version__
 from cartocell_bmz.cli import options
+from cartocell_bmz.errors import CartoCellError, UsageError
+
+if TYPE_CHECKING:
+    from cartocell_bmz.io.source import Source
 
 
+@options.taking({name: options.READING[name] for name in ("axes", "force_axes")}, options.PLANES)
 def info(
-    file: Annotated[Path | None, typer.Argument(help="An image file.")] = None,
-    axes: options.Axes = None,
+    path: Annotated[Path | None, typer.Argument(help="An image file, or a folder of them.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE.csv", help="Save the draft of a sample sheet."
+        ),
+    ] = None,
+    **given: Any,
 ) -> None:
-    """Show what is read from a file or, with no file, versions and the GPU's state."""
-    if file:
-        _describe_file(file, axes)
-    else:
+    """Show what is read from files, and draft a sample sheet. With no path, versions and the GPU."""
+    if not path:
         _describe_installation()
+        return
+    from cartocell_bmz.batch.settings import ImageSettings
+    from cartocell_bmz.batch.worklist import draft_sheet, find_sources
+    from cartocell_bmz.io.config import load_config
+    from cartocell_bmz.io.images import is_image
+    from cartocell_bmz.io.tables import write_csv
 
-
-def _describe_file(file: Path, axes: str | None) -> None:
-    from cartocell_bmz.io.images import list_sources, naming
-
-    with naming(file):
-        sources = list_sources(file, axes)
+    if output and output.exists():
+        raise UsageError(
+            f"{output} exists, and may hold your own entries. Give another name with -o."
+        )
+    sources = find_sources([path], load_config(ImageSettings, None, **given))
     for source in sources:
-        if source.problem:
-            typer.echo(f"{file} {source.part}\n  {source.problem}")
-            continue
-        steps = [f"{step:g}" if step else "?" for step in source.stated_voxel_size]
-        advice = "; give --voxel-size Z Y X" if "?" in steps else ""
-        typer.echo(f"{file} {source.part}".rstrip())
+        if source.time <= 1:
+            times = sum((s.path, s.position) == (source.path, source.position) for s in sources)
+            _describe(source, times)
+    draft = draft_sheet(sources, path)
+    if output:
+        write_csv(output, draft)
+        typer.echo(
+            f"Wrote {output}. Fill in its conditions and replicates, and give it to --samples."
+        )
+    elif path.is_dir() and not is_image(path):
+        typer.echo(
+            f"\nA draft of the sample sheet; -o samples.csv saves it:\n{draft.to_csv(index=False)}"
+        )
+    if any(source.problem for source in sources):
+        raise typer.Exit(1)
+
+
+def _describe(source: "Source", times: int) -> None:
+    place = f", position {source.position} {source.position_name}".rstrip() * bool(source.position)
+    typer.echo(f"{source.path}{place}")
+    if not source.problem:
+        steps = " x ".join(f"{step:g}" if step else "?" for step in source.stated_voxel_size)
         typer.echo(f"  Voxels (z, y, x): {' x '.join(map(str, source.shape))}, {source.dtype}")
-        typer.echo(f"  Voxel size (z, y, x): {' x '.join(steps)} µm{advice}")
+        typer.echo(f"  Voxel size (z, y, x): {steps} µm")
         typer.echo(f"  Channels: {source.channel_list}")
+        typer.echo(
+            f"  Time points: {times}. Top: {f'the {source.top} slice' if source.top else 'not stated'}."
+        )
+    try:
+        source.check_size()
+        source.voxel_size()
+    except CartoCellError as error:
+        typer.echo(f"  {error}")
 
 
 def _describe_installation() -> None:

@@ -1,5 +1,6 @@
 """The `cartocell-bmz` command: its sub-commands, its messages and its exit codes."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -59,6 +60,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0 if all is done, 1 if something failed, 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     logger, handler = logging.getLogger("cartocell_bmz"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
@@ -68,7 +71,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        typer.echo(f"Error: {error}. Check the path, its permissions and the free space.", err=True)
+        typer.echo(
+            f"Error: {error}. Check the path, its permissions and the free space, then run the same command to go on.",
+            err=True,
+        )
         sys.exit(1)
     finally:
         logger.removeHandler(handler)

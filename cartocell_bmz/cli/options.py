@@ -53,6 +53,30 @@ READING = {
     "axes": Axes,
     "force_axes": _switch("--force-axes", "Use --axes even where a TIFF states its own."),
 }
+PLANES = {
+    "planes": _switch("--planes", "Read each folder of numbered single-plane TIFFs as stacks.")
+}
+ROIS = {
+    "rois": _value(
+        Path, "PATH", "ImageJ ROIs round the cysts, in place of detection: a file or a folder."
+    )
+}
+RUNNING = {
+    "workers": _value(int, "N", "Images at a time: processes here, or Slurm jobs.", "1"),
+    "shard": _value(
+        str, "I/N", "Do every Nth image only, from the Ith. `report` merges the shards."
+    ),
+    "scheduler": _value(str, "ADDRESS", "A running Dask scheduler, or its .json file."),
+    "slurm": _switch("--slurm", "Run the workers as Slurm jobs."),
+    "slurm_cores": _value(int, "N", "Cores of each job.", "2"),
+    "slurm_memory": _value(str, "SIZE", "Memory of each job.", "8GB"),
+    "slurm_time": _value(str, "H:M:S", "Time limit of each job.", "04:00:00"),
+    "slurm_partition": _value(str, "NAME", "Where the jobs queue."),
+    "slurm_option": _value(list[str], "OPTION", "Any other option of sbatch. Repeatable."),
+    "interface": _value(
+        str, "NAME", "The network interface that jobs connect over.", "loopback only"
+    ),
+}
 SCALE = {"cell_size": _value(float, "UM", "Diameter of a ball of a typical cell's volume.", "11.5")}
 NETWORK = {"model": _value(str, "NAME", "A model's name or package.", "cysts"), "device": Device}
 MEASURING = {
@@ -65,6 +89,9 @@ MEASURING = {
 REPORTING = {
     "samples": _value(
         Path, "SHEET", "Sample sheet, with the columns file, condition and replicate."
+    ),
+    "pattern": _value(
+        str, "PATTERN", 'Conditions from paths instead, as in "{condition}/{replicate}_*".'
     ),
     "control": _value(str, "CONDITION", "Compare each condition with this one only."),
     "primary": _value(
@@ -113,9 +140,15 @@ def taking(*groups: dict[str, Any]) -> Callable[[_Command], _Command]:
 def finish(images: "pd.DataFrame", output: Path) -> None:
     """Say where the report is, and exit with 1 if an image failed."""
     failed = int((images["status"] == "failed").sum())
-    echo(f"{len(images) - failed} of {len(images)} images done. Open {output / 'report.html'}")
+    after = (
+        f"Open {output / 'report.html'}"
+        if "source" in images
+        else f"After the last shard, run: cartocell-bmz report {output}"
+    )
+    echo(f"{len(images) - failed} of {len(images)} images done. {after}")
     if failed:
-        echo(f"{failed} failed: {output / 'images.csv'} says why.", err=True)
+        first = images.loc[images["status"] == "failed", "reason"].iloc[0]
+        echo(f"{failed} failed; images.csv lists them. The first: {first}", err=True)
         raise Exit(1)
 
 

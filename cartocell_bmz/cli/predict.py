@@ -9,7 +9,14 @@ from cartocell_bmz.cli import options
 
 
 @options.taking(
-    options.READING, options.SCALE, options.NETWORK, options.MEASURING, options.REPORTING
+    options.READING,
+    options.PLANES,
+    options.ROIS,
+    options.SCALE,
+    options.NETWORK,
+    options.MEASURING,
+    options.REPORTING,
+    options.RUNNING,
 )
 def predict(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Stacks, or folders.")],

@@ -12,6 +12,9 @@ def simulate(
     output: options.Output,
     count: Annotated[int, Option(min=1, max=100_000, help="How many stacks.")] = 10,
     kind: Annotated[Kind, Option(help="What tissue.")] = "cyst",
+    field: Annotated[
+        bool, Option("--field", help="Whole fields of 30 cysts, 1024 x 1024 x 120.")
+    ] = False,
     seed: Annotated[int, Option(min=0, help="The first stack's seed; the rest count on.")] = 0,
     voxel_size: Annotated[
         tuple[float, float, float] | None,
@@ -24,4 +27,10 @@ def simulate(
     from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 
     seeds = range(seed, seed + count)
-    write_samples(output, seeds, kind, voxel_size or WORKING_VOXEL_SIZE, overwrite=overwrite)
+    write_samples(
+        output,
+        seeds,
+        "field" if field else kind,
+        voxel_size or WORKING_VOXEL_SIZE,
+        overwrite=overwrite,
+    )

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.image import as_image
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.io.tiff import tiff_sources
 
-SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
+TIFF_SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
+SUFFIXES = (*TIFF_SUFFIXES, ".nd2", ".czi", ".lif", ".ome.zarr", ".zarr")
+FORMATS = "TIFF, ND2, CZI, LIF or OME-Zarr"
 
-_RESULT_FOLDERS = ("labels", "lumens", "figures", "records", "corrections")
+_RESULT_FOLDERS = ("labels", "lumens", "figures", "records", "corrections", "slurm")
 
 
 def stem_of(path: Path) -> str:
@@ -37,7 +39,9 @@ def files_under(folder: Path) -> list[Path]:
         folders[:] = sorted(
             f for f in folders if f[0] != "." and not (is_ours and f in _RESULT_FOLDERS)
         )
-        found += [Path(parent, name) for name in names if name[0] != "."]
+        stores = [name for name in folders if name.lower().endswith(".zarr")]
+        folders[:] = [name for name in folders if name not in stores]
+        found += [Path(parent, name) for name in (*names, *stores) if name[0] != "."]
     return sorted(found)
 
 
@@ -62,9 +66,23 @@ def checked_axes(axes: str) -> str:
 
 def list_sources(path: Path, axes: str | None = None, *, force_axes: bool = False) -> list[Source]:
     """List the stacks in a file without reading their voxels."""
-    if not is_image(path):
-        raise CartoCellError("Only .tif and .tiff files can be read. Export it as OME-TIFF.")
-    return tiff_sources(path, checked_axes(axes) if axes else None, force_axes=force_axes)
+    if not path.exists():
+        raise CartoCellError("It does not exist. Check the path.")
+    # Each format's library is loaded only when it is needed.
+    match path.suffix.lower():
+        case ".tif" | ".tiff":
+            return tiff_sources(path, checked_axes(axes) if axes else None, force_axes=force_axes)
+        case ".nd2":
+            from cartocell_bmz.io.nikon import nd2_sources as read
+        case ".czi":
+            from cartocell_bmz.io.zeiss import czi_sources as read
+        case ".lif":
+            from cartocell_bmz.io.leica import lif_sources as read
+        case ".zarr":
+            from cartocell_bmz.io.ome_zarr import zarr_sources as read
+        case _:
+            raise CartoCellError(f"It is not named as {FORMATS}. Export it as OME-TIFF.")
+    return read(path)
 
 
 def only_source(path: Path, axes: str | None = None, *, force_axes: bool = False) -> Source:
@@ -99,21 +117,35 @@ def read_image(
     channels: str | int | Sequence[str | int] = (),
     voxel_size: VoxelSize | None = None,
     axes: str | None = None,
+    position: int | None = None,
+    time: int | None = None,
 ) -> xr.DataArray:
     """Read a stack as (channel, z, y, x), with coordinates in µm.
 
     Parameters
     ----------
     path
-        A file that holds one stack.
+        A file in any format that `predict` takes.
     channels
         Names, or numbers from 1. Needed if there are several.
     voxel_size
         z, y, x in µm, for the axes that the file does not calibrate.
     axes
         Such as `ZCYX`, for a file whose own are unclear.
+    position, time
+        Which stack, counted from 1, if the file holds several.
     """
     channels = [channels] if isinstance(channels, str | int) else channels
     with naming(Path(path)):
-        source = only_source(Path(path), axes)
+        sources = list_sources(Path(path), axes)
+        chosen = [
+            s
+            for s in sources
+            if position in (None, s.position or 1) and time in (None, s.time or 1)
+        ]
+        if len(chosen) != 1:
+            raise CartoCellError(
+                f"Choose one of its stacks with `position` and `time`: {listed(s.part or 's01_t001' for s in sources)}."
+            )
+        (source,) = chosen
         return read_source(source, source.voxel_size(voxel_size), source.channel_indices(channels))

@@ -100,5 +100,5 @@ def _by_name(folder: Path) -> dict[str, Path]:
         if twin != path:
             raise UsageError(f"{twin} and {path} have the same name. Rename one.")
     if not found:
-        raise UsageError(f"{folder} holds no .tif or .tiff file.")
+        raise UsageError(f"{folder} holds no label image.")
     return found

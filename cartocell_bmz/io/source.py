@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,26 @@ import numpy as np
 from cartocell_bmz.choices import Top
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.memory import require_memory
 
 StatedVoxelSize = tuple[float | None, float | None, float | None]
 
-MAX_CHANNEL_VOXELS = 1_000_000_000
 
-
+_WORKING_BYTES_PER_VOXEL = 10
 # Inches are left out: they are a print resolution that a program wrote by default.
 _MICROMETRES = {
     **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns"], 1.0),
     **dict.fromkeys(["micrometer", "micrometre", "micrometers", "micrometres"], 1.0),
-    **{"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6},
+    **{
+        "nm": 1e-3,
+        "nanometer": 1e-3,
+        "millimeter": 1e3,
+        "centimeter": 1e4,
+        "meter": 1e6,
+        "mm": 1e3,
+        "cm": 1e4,
+        "m": 1e6,
+    },
 }
 
 
@@ -29,6 +39,19 @@ def micrometres(value: Any, unit: Any) -> float | None:
     """Convert a stated length; None if it is missing, not above 0, or in no metric unit."""
     length = float(value or 0) * _MICROMETRES.get(str(unit).strip().lower(), 0)
     return float(f"{length:.7g}") if 0 < length < math.inf else None
+
+
+@contextmanager
+def damage_reported(kind: str) -> Iterator[None]:
+    """Turn whatever a format's library raises into one message."""
+    try:
+        yield
+    except (CartoCellError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # Each library and codec has errors of its own.
+        raise CartoCellError(
+            f"It is damaged, cut short or not {kind} ({error}). Copy or export it again."
+        ) from error
 
 
 def counted(count: int) -> Iterator[tuple[int, int]]:
@@ -81,8 +104,9 @@ class Source:
         size = " x ".join(map(str, self.shape))
         if min(self.shape) < 2:
             raise CartoCellError(f"It is {size} voxels (z, y, x), not a 3D stack. Give a z-stack.")
-        if math.prod(self.shape) > MAX_CHANNEL_VOXELS:
-            raise CartoCellError(f"It is {size} voxels, over the limit of a billion. Crop it.")
+        # The channels, two label images, and the copies that reading and measuring make.
+        per_voxel = (len(self.channel_names) + 1) * self.dtype.itemsize + _WORKING_BYTES_PER_VOXEL
+        require_memory(math.prod(self.shape) * per_voxel, f"At {size} voxels it")
         if self.dtype.kind not in "buif":
             raise CartoCellError(f"Its voxels are {self.dtype}. Save it with real numbers.")
 

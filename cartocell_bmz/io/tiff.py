@@ -16,7 +16,14 @@ import tifffile
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.source import Source, counted, micrometres, top_of, unreadable
+from cartocell_bmz.io.source import (
+    Source,
+    counted,
+    damage_reported,
+    micrometres,
+    top_of,
+    unreadable,
+)
 
 _MOST_COLOURS = 4
 
@@ -50,7 +57,7 @@ def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
                 sources.append(
                     Source(
                         path=path,
-                        shape=(sizes["Z"], sizes["Y"], sizes["X"]),
+                        shape=(sizes.get("Z", 1), sizes["Y"], sizes["X"]),
                         dtype=series.dtype,
                         read_channel=partial(_read, path, index, order, step),
                         position=position,
@@ -69,7 +76,7 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     logger = logging.getLogger("tifffile")
     logger.addHandler(complaints)
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with damage_reported("a TIFF"), tifffile.TiffFile(path) as tiff:
             # A stack written plane by plane calls each plane a series.
             if tiff.is_shaped and _is_plane_by_plane(tiff):
                 tiff.series = [
@@ -86,12 +93,6 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
                 for complaint in complaints.buffer:
                     if complaint.levelno >= logging.ERROR:
                         raise ValueError(complaint.getMessage())
-    except (CartoCellError, MemoryError, PermissionError, FileNotFoundError):
-        raise
-    except Exception as error:  # Each codec has errors of its own.
-        raise CartoCellError(
-            f"It is damaged, cut short or not a TIFF ({error}). Copy or export it again."
-        ) from error
     finally:
         logger.removeHandler(complaints)
 
@@ -122,14 +123,8 @@ def _axes(series: tifffile.TiffPageSeries, given: str | None, force: bool) -> st
                 stated,
             )
         return stated
-    if (
-        len(shape) < 3
-        or series.axes == "YXS"
-        or (series.axes == "CYX" and shape[0] <= _MOST_COLOURS)
-    ):
-        raise CartoCellError(
-            f"It is one plane ({series.axes}, {shape}), not a 3D stack. Give a z-stack."
-        )
+    if stated in ("YX", "YXC") or (series.axes == "CYX" and shape[0] <= _MOST_COLOURS):
+        return stated
     if fitting:
         return fitting
     # Unnamed pages are planes by every program's convention. So few pages could be colours.
@@ -187,8 +182,8 @@ def _read(path: Path, number: int, axes: str, time: int, channel: int) -> Array:
         else:
             voxels = _read_pages(series, window)
     others = [axes.index(axis) for axis in axes if axis in chosen]
-    stack = voxels.transpose(*others, *(axes.index(axis) for axis in "ZYX"))
-    return np.ascontiguousarray(stack[(0,) * len(others)], stack.dtype.newbyteorder("="))
+    stack = voxels.transpose(*others, *(axes.index(axis) for axis in "ZYX" if axis in axes))
+    return np.ascontiguousarray(stack.reshape(-1, *stack.shape[-2:]), stack.dtype.newbyteorder("="))
 
 
 def _read_pages(series: tifffile.TiffPageSeries, window: list[slice]) -> Array:

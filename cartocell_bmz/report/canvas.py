@@ -108,6 +108,7 @@ class Canvas:
                 self._figure.savefig(partial, dpi=_DOTS_PER_INCH)
             with replacing(stem.with_name(f"{stem.name}.svg")) as partial:
                 self._figure.savefig(partial, dpi=2 * _DOTS_PER_INCH, metadata={"Date": None})
+        self._figure.clear()
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Content:
     tests: pd.DataFrame
     left_out: pd.DataFrame
     views: dict[tuple[str, int], CystView]
+    fields: dict[str, str]
+    """Each image with several cysts, as a JPEG in base64."""
     design: Design
     mapped: list[str]
     split_by: str

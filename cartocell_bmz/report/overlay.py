@@ -60,7 +60,7 @@ def draw_overlay(
         sheet.paste(sections.plain(axis), (columns[axis], 0))
         sheet.paste(sections.labelled(axis), (columns[axis], row_height))
         pen.text((columns[axis] + 4, 2), plane, "white", font, stroke_width=1, stroke_fill="black")
-    _scale_bar(pen, font, sections.pixels_per_um, row_height - _GAP)
+    scale_bar(pen, font, sections.pixels_per_um, row_height - _GAP)
     return sheet
 
 
@@ -99,12 +99,13 @@ def _tinted(grey: Array, ids: Array) -> Array:
     return np.asarray(grey[..., None] * (1 - opacity) + colours * opacity)
 
 
-def _scale_bar(
+def scale_bar(
     pen: ImageDraw.ImageDraw,
     font: ImageFont.FreeTypeFont | ImageFont.ImageFont,
     pixels_per_um: float,
     bottom: int,
 ) -> None:
+    """Draw a bar of a round length above `bottom`."""
     longest = _PANEL_PIXELS / 4 / pixels_per_um
     decade = 10 ** np.floor(np.log10(longest))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= longest * 1.001)

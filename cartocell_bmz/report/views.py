@@ -56,7 +56,7 @@ def view_cysts(
         own = np.where(np.isin(labels[box], ids), labels[box], 0)
         image = None if channels is None else channels[:, *box]
         sections = Sections(image, own, lumens[box], voxel_size, _THUMBNAIL_SIDE)
-        above, side = (_encoded(sections.labelled(axis)) for axis in (0, 1))
+        above, side = (encoded(sections.labelled(axis)) for axis in (0, 1))
 
         extent = (high - low) * voxel_size
         step = max(extent.max() / _VOLUME_SIDE, min(voxel_size) / 2)
@@ -71,7 +71,8 @@ def view_cysts(
     return views
 
 
-def _encoded(picture: Image.Image) -> str:
+def encoded(picture: Image.Image) -> str:
+    """Give a picture as a JPEG in base64."""
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=70)
     return base64.b64encode(file.getvalue()).decode()

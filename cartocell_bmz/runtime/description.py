@@ -79,6 +79,8 @@ class Use(BaseModel):
     decoder: Decoder
     size_step: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """If given, the network also takes smaller tiles whose z, y and x are multiples of this."""
+    largest_tile: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """With a `size_step`, a tile larger than the declared one, which wastes less on halos."""
 
 
 class _Config(BaseModel):
@@ -106,7 +108,10 @@ class Description(BaseModel):
         if len(self.inputs[0].axis("channel").channel_names) != 1:
             raise ValueError("the input must have one channel")
         for side, halo, step in zip(
-            self.tile, self.halo, self.use.size_step or (1, 1, 1), strict=True
+            self.use.largest_tile or self.tile,
+            self.halo,
+            self.use.size_step or (1, 1, 1),
+            strict=True,
         ):
             if not 2 * halo < side <= _LARGEST_TILE_SIDE or side % step or 2 * halo % step:
                 raise ValueError(

@@ -16,10 +16,10 @@ OUR_ORDER = ("batch", "channel", "z", "y", "x")
 class Model:
     """A loaded model. Axes, preprocessing, tile size and halo all come from its package."""
 
-    def __init__(self, package: Package, device: Device = "auto") -> None:
+    def __init__(self, package: Package, device: Device = "auto", threads: int = 0) -> None:
         self.package = package
         self.description = package.description
-        self.engine = Engine(package.read(self.description.weights.onnx), device)
+        self.engine = Engine(package.read(self.description.weights.onnx), device, threads)
 
     def probabilities(self, stack: Array) -> dict[str, Array]:
         """Give each named map for a (z, y, x) stack that is already on the model's grid."""
@@ -28,7 +28,11 @@ class Model:
         for step in description.inputs[0].preprocessing:
             stack = step(stack)
         maps = run_tiled(
-            self._run_tile, stack, description.tile, description.halo, description.use.size_step
+            self._run_tile,
+            stack,
+            description.use.largest_tile or description.tile,
+            description.halo,
+            description.use.size_step,
         )
         for step in description.outputs[0].postprocessing:
             maps = step(maps)

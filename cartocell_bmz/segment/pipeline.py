@@ -1,19 +1,27 @@
 """One image to cells and lumens on its own grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
-from skimage.segmentation import relabel_sequential
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import MDCK_CELL_SIZE
-from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
+from cartocell_bmz.grid import MDCK_CELL_SIZE, Array
+from cartocell_bmz.image import SPACE, voxel_size_of
 from cartocell_bmz.measure.pipeline import cells_and_lumens
+from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.decode import DECODERS
-from cartocell_bmz.segment.prepare import is_featureless, outline_stack, working_shape
-from cartocell_bmz.segment.resample import resample_labels
+from cartocell_bmz.segment.detect import (
+    COARSE_IN_WORKING_VOXELS,
+    find_objects,
+    objects_from_outlines,
+)
+from cartocell_bmz.segment.field import Field, segment_field
+from cartocell_bmz.segment.prepare import check_finite, check_voxel_size, working_shape
+from cartocell_bmz.segment.resample import resampled_shape
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Segmentation:
     @property
     def cell_count(self) -> int:
         """The number of cells."""
-        return int(np.count_nonzero(np.bincount(self.cells.to_numpy().ravel())[1:]))
+        return len(np.unique(Runs.of(self.cells.to_numpy()).label))
 
     @property
     def lumen_count(self) -> int:
@@ -40,7 +48,7 @@ class Segmentation:
 def segment_image(
     image: xr.DataArray, model: Model, cell_size: float = MDCK_CELL_SIZE
 ) -> Segmentation:
-    """Find the cells of one stack.
+    """Find the cells of a cropped cyst or of a whole field.
 
     Parameters
     ----------
@@ -52,25 +60,40 @@ def segment_image(
     cell_size
         Diameter in µm of a ball with a typical cell's volume.
     """
-    cells = find_cells(image, model, cell_size)
+    cells, _ = find_cells(image, model, cell_size)
     both = cells_and_lumens(cells.to_numpy(), voxel_size_of(cells))
     return Segmentation(*(cells.copy(data=labels) for labels in both))
 
 
-def find_cells(image: xr.DataArray, model: Model, cell_size: float) -> xr.DataArray:
-    """Do as `segment_image` does, without the lumens."""
+def find_cells(
+    image: xr.DataArray, model: Model, cell_size: float, outlines: Sequence[Array] = ()
+) -> tuple[xr.DataArray, int]:
+    """Give the cells, and how many stray ones were left out. `outlines` stand in for detection."""
     voxel_size, use = voxel_size_of(image), model.description.use
     if others := set(image.dims) - {"channel", *SPACE}:
         raise CartoCellError(f"Select one index along {sorted(map(str, others))} first.")
-    if not 0 < cell_size < np.inf:
-        raise CartoCellError(f"The cell size must be above 0, not {cell_size}.")
-    channels = image.transpose(..., *SPACE).to_numpy()
-    shape = channels.shape[-3:]
-    working = working_shape(shape, voxel_size, use.voxel_size_um, cell_size / use.cell_size_um)
-    stack = outline_stack(channels.reshape(-1, *shape), working)
-    if is_featureless(stack):
-        cells = np.zeros(working, np.int32)
-    else:
-        cells = DECODERS[use.decoder](model.probabilities(stack), use.voxel_size_um)
-    ids = as_ids(relabel_sequential(resample_labels(cells, shape))[0])
-    return xr.DataArray(ids, {axis: image[axis].variable for axis in SPACE}, SPACE)
+    check_voxel_size(voxel_size, cell_size)
+    stacks = image.transpose(..., *SPACE).to_numpy()
+    shape, scale = stacks.shape[-3:], cell_size / use.cell_size_um
+    channels = list(stacks.reshape(-1, *shape))
+    for channel in channels:
+        check_finite(channel)
+
+    z, y, x = (step * scale * COARSE_IN_WORKING_VOXELS for step in use.voxel_size_um)
+    coarse = resampled_shape(shape, voxel_size, (z, y, x))
+    objects = (
+        objects_from_outlines(outlines, shape, coarse)
+        if outlines
+        else find_objects(channels, coarse)
+    )
+    to_working = partial(
+        working_shape, voxel_size=voxel_size, model_voxel_size=use.voxel_size_um, scale=scale
+    )
+
+    def decode(stack: Array) -> Array:
+        return DECODERS[use.decoder](model.probabilities(stack), use.voxel_size_um)
+
+    cells, strays = segment_field(
+        Field(channels, objects, to_working, is_drawn=bool(outlines)), decode
+    )
+    return xr.DataArray(cells, {axis: image[axis].variable for axis in SPACE}, SPACE), strays

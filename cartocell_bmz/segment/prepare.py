@@ -8,10 +8,11 @@ from scipy.special import ndtri
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import SATURATED_PERCENT, Array, Shape, VoxelSize
+from cartocell_bmz.memory import require_memory
 from cartocell_bmz.segment.resample import resample_image, resampled_shape
 
-MAX_WORKING_VOXELS = 100_000_000
-
+_BYTES_PER_WORKING_VOXEL = 50
+_SMALLEST_VOXEL_UM = 0.005
 _NOISE_TOLERANCE = 0.02
 
 
@@ -21,25 +22,36 @@ def working_shape(
     """Give the shape on which cells `scale` times the model's look as the model's do."""
     z, y, x = (step * scale for step in model_voxel_size)
     working = resampled_shape(shape, voxel_size, (z, y, x))
-    if math.prod(working) > MAX_WORKING_VOXELS:
-        extent = " x ".join(f"{n * step:.0f}" for n, step in zip(shape, voxel_size, strict=True))
-        raise CartoCellError(
-            f"The stack spans {extent} µm, which is over {MAX_WORKING_VOXELS // 10**6} million "
-            "voxels on the model's grid. Check the voxel size and --cell-size, or crop it."
-        )
+    extent = " x ".join(f"{n * step:.0f}" for n, step in zip(shape, voxel_size, strict=True))
+    require_memory(math.prod(working) * _BYTES_PER_WORKING_VOXEL, f"Unbroken tissue of {extent} µm")
     return working
+
+
+def check_voxel_size(voxel_size: VoxelSize, cell_size: float) -> None:
+    """Refuse a voxel that cannot show such cells, or that no light microscope has."""
+    z, y, x = voxel_size
+    if not max(z / 2, y, x) <= cell_size < math.inf or min(voxel_size) < _SMALLEST_VOXEL_UM:
+        raise CartoCellError(
+            f"Voxels of {z:g} x {y:g} x {x:g} µm are not plausible for cells of {cell_size:g} µm. "
+            "Give the true size with --voxel-size Z Y X --force-voxel-size, or --cell-size."
+        )
+
+
+def check_finite(channel: Array) -> None:
+    """Refuse values that would spread through every filter."""
+    if channel.dtype.kind == "f" and not np.isfinite(channel).all():
+        raise CartoCellError(
+            "The image holds NaN or infinite values. Replace them with the background level."
+        )
 
 
 def outline_stack(channels: Iterable[Array], shape: Shape) -> Array:
     """Resample each channel and stretch it to 0-1, then average them."""
-    stretched = []
+    stacks = []
     for channel in channels:
-        if channel.dtype.kind == "f" and not np.isfinite(channel).all():
-            raise CartoCellError(
-                "The image holds NaN or infinite values. Replace them with the background level."
-            )
-        stretched.append(stretch_contrast(resample_image(channel, shape)))
-    return np.asarray(np.mean(stretched, axis=0))
+        check_finite(channel)
+        stacks.append(stretch_contrast(resample_image(channel, shape)))
+    return np.asarray(np.mean(stacks, axis=0))
 
 
 def is_featureless(stack: Array) -> bool:

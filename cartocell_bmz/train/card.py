@@ -87,6 +87,7 @@ def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, A
         cell_size_um=MDCK_CELL_SIZE,
         decoder="distance" if compact else "paper",
         size_step=(8, 8, 8) if compact else (1, 4, 4),
+        largest_tile=(128, 128, 128) if compact else None,
     )
     return {
         "type": "model",

@@ -1,0 +1,75 @@
+"""Running tasks in worker processes on this computer.
+
+They talk over pipes, so nothing listens on any port, and a script needs no `__main__` guard.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+
+from cartocell_bmz.batch.task import Outcome, Task, died
+from cartocell_bmz.runtime.engine import usable_cores
+
+
+class _Worker:
+    """One process, which is started again if it dies."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        if self._process and self._process.poll() is None:
+            return
+        self.stop()
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self._threads))
+        # -P keeps a stray file in the working folder from being imported as a module.
+        command = [sys.executable, "-P", "-m", "cartocell_bmz.batch.worker"]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | limits
+        )
+
+    def perform(self, task: Task) -> Outcome:
+        process = self._process
+        assert process and process.stdin and process.stdout
+        try:
+            pickle.dump(replace(task, threads=self._threads), process.stdin)
+            process.stdin.flush()
+            outcome: Outcome = pickle.load(process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            process.kill()
+            process.wait()
+            return died(task)
+        return outcome
+
+    def stop(self) -> None:
+        if self._process:
+            with suppress(OSError), self._process:
+                self._process.kill()
+
+
+def on_local_processes(tasks: Iterator[Task], count: int) -> Generator[Outcome, None, None]:
+    """Yield outcomes as they finish. No more tasks are taken than there are workers."""
+    workers = [_Worker(max(1, usable_cores() // count)) for _ in range(count)]
+    idle, busy = list(workers), dict[Future[Outcome], _Worker]()
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            while True:
+                while idle and (task := next(tasks, None)):
+                    worker = idle.pop()
+                    worker.start()
+                    busy[threads.submit(worker.perform, task)] = worker
+                if not busy:
+                    return
+                # The timeout lets Ctrl-C through on Windows.
+                for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
+                    idle.append(busy.pop(future))
+                    yield future.result()
+        finally:
+            for worker in workers:
+                worker.stop()

@@ -1,0 +1,146 @@
+"""Leica LIF files. The tiles of a mosaic are laid where the stage recorded them."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import liffile
+import numpy as np
+
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array
+from cartocell_bmz.io.source import (
+    Source,
+    counted,
+    damage_reported,
+    micrometres,
+    top_of,
+    unreadable,
+)
+
+_DIMENSION_IDS = {"Z": "3", "Y": "2", "X": "1"}
+_MOST_MOSAIC_AREA_IN_TILES = 4
+
+_Tiles = dict[int, tuple[int, int]]
+"""Each tile's number, and the y and x of its corner in pixels."""
+
+
+def lif_sources(path: Path) -> list[Source]:
+    """List a file's stacks: one for each series and time point."""
+    with damage_reported("a LIF file"), liffile.LifFile(path) as file:
+        images = list(file.images)
+        if not images:
+            raise ValueError("it holds no image")
+        places = [(index, tiles) for index, image in enumerate(images) for tiles in _mosaics(image)]
+        return [
+            source
+            for place, position in counted(len(places))
+            for source in _sources(path, images[places[place][0]], *places[place], position)
+        ]
+
+
+def _step(image: Any, axis: str) -> tuple[float, str | None]:
+    """Give the signed spacing along an axis, and its unit."""
+    found = image.xml_element.find(
+        f"Data/Image/ImageDescription/Dimensions/*[@DimID='{_DIMENSION_IDS[axis]}']"
+    )
+    count = image.sizes.get(axis, 1)
+    return (
+        (0, None)
+        if found is None or count < 2
+        else (float(found.get("Length")) / (count - 1), found.get("Unit"))
+    )
+
+
+def _mosaics(image: Any) -> list[_Tiles]:
+    """Join an image's tiles if they lie side by side; tiles far apart are separate positions."""
+    count, scan = image.sizes.get("M", 1), image.tilescan
+    apart = [{tile: (0, 0)} for tile in range(count)]
+    steps = np.abs([_step(image, axis)[0] for axis in "YX"])
+    if count == 1 or scan is None or len(scan.tiles) != count or not steps.all():
+        return apart
+    y, x = (
+        scan.tiles["pos_y"] * (-1 if scan.flip_y else 1),
+        scan.tiles["pos_x"] * (-1 if scan.flip_x else 1),
+    )
+    corners = np.column_stack([x, y] if scan.swap_xy else [y, x]) / steps
+    corners = np.rint(corners - corners.min(axis=0)).astype(int)
+    tile = np.array([image.sizes["Y"], image.sizes["X"]])
+    is_sparse = (
+        corners.max(axis=0) + tile
+    ).prod() > _MOST_MOSAIC_AREA_IN_TILES * count * tile.prod()
+    if is_sparse or len(np.unique(corners, axis=0)) < count:
+        return apart
+    return [{number: (y, x) for number, (y, x) in enumerate(corners.tolist())}]
+
+
+def _sources(path: Path, image: Any, index: int, tiles: _Tiles, position: int) -> list[Source]:
+    sizes = image.sizes
+    if image.is_flim or not set(sizes) <= set("TMZCYX"):
+        problem = f"The series {image.name} has the axes {', '.join(sizes)}. Export it as OME-TIFF."
+        return [unreadable(path, position, CartoCellError(problem))]
+    (z, z_unit), (y, y_unit), (x, x_unit) = (_step(image, axis) for axis in "ZYX")
+    height, width = np.max(list(tiles.values()), axis=0).tolist()
+    colours = image.xml_element.findall("Data/Image/ImageDescription/Channels/*")
+    names = tuple(
+        f"LUT {channel.get('LUTName')}" if channel.get("LUTName") else "" for channel in colours
+    )
+    return [
+        Source(
+            path=path,
+            shape=(sizes.get("Z", 1), height + sizes.get("Y", 1), width + sizes.get("X", 1)),
+            dtype=image.dtype,
+            stated_voxel_size=(
+                micrometres(abs(z), z_unit),
+                micrometres(abs(y), y_unit),
+                micrometres(abs(x), x_unit),
+            ),
+            channel_names=names if len(names) == sizes.get("C", 1) else ("",) * sizes.get("C", 1),
+            read_channel=partial(_read, path, index, tiles, step),
+            position=position,
+            position_name=image.name,
+            time=time,
+            top=top_of(z),
+        )
+        for step, time in counted(sizes.get("T", 1))
+    ]
+
+
+def _read(path: Path, index: int, tiles: _Tiles, step: int, channel: int) -> Array:
+    with damage_reported("a LIF file"), liffile.LifFile(path) as file:
+        image = list(file.images)[index]
+        block = image.memory_block
+        if (
+            block.size < image.nbytes
+            or block.offset < 0
+            or block.offset + block.size > path.stat().st_size
+        ):
+            raise ValueError(f"the voxels of {image.name} are missing")
+        size = np.array([image.sizes.get(axis, 1) for axis in "ZYX"])
+        corners = np.array(list(tiles.values()))
+        stack = np.zeros(size + np.r_[0, corners.max(axis=0)], image.dtype)
+        # Where tiles overlap, each pixel comes from the tile whose centre is nearest.
+        off_centre = np.hypot(*(np.indices(size[1:]) - (size[1:, None, None] - 1) / 2))
+        nearest = np.full(stack.shape[1:], np.inf)
+        for tile, corner in tiles.items():
+            box = tuple(map(slice, corner, corner + size[1:]))
+            wins = off_centre < nearest[box]
+            nearest[box][wins] = off_centre[wins]
+            np.copyto(
+                stack[:, *box], _tile(image, {"T": step, "M": tile, "C": channel}), where=wins
+            )
+        return stack
+
+
+def _tile(image: Any, chosen: dict[str, int]) -> Array:
+    """Read frame by frame. A frame is the last two axes, which in an x-z scan are not y and x."""
+    chosen = {axis: index for axis, index in chosen.items() if axis in image.sizes}
+    kept = [axis for axis in image.dims if axis not in chosen]
+    if len(kept) == 3:
+        voxels = np.stack(
+            [image.frame(**chosen, **{kept[0]: n}) for n in range(image.sizes[kept[0]])]
+        )
+    else:
+        voxels = image.frame(**chosen)
+    order = [kept.index(axis) for axis in "ZYX" if axis in kept]
+    return np.asarray(voxels.transpose(order).reshape([image.sizes.get(axis, 1) for axis in "ZYX"]))

@@ -1,0 +1,67 @@
+"""Nikon ND2 files."""
+
+from functools import partial
+from pathlib import Path
+
+import nd2
+import numpy as np
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.io.source import Source, counted, damage_reported, micrometres, top_of
+
+
+def nd2_sources(path: Path) -> list[Source]:
+    """List a file's stacks: one for each position and time point."""
+    with damage_reported("an ND2 file"), nd2.ND2File(path) as file:
+        sizes, channels = file.sizes, file.metadata.channels or []
+        if unknown := set(sizes) - set("TPZCYXS"):
+            raise ValueError(f"it has a loop of an unknown kind, {unknown}")
+        calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
+        x, y, z = (
+            micrometres(step * known, "µm")
+            for step, known in zip(file.voxel_size(), calibrated, strict=True)
+        )
+        names = [channel.channel.name for channel in channels]
+        count = sizes.get("C", 1) * sizes.get("S", 1)
+        places, rise = [""] * sizes.get("P", 1), 0
+        for loop in file.experiment:
+            if loop.type == "XYPosLoop":
+                places = [point.name or "" for point in loop.parameters.points] + places
+            if loop.type == "ZStackLoop":
+                rise = 1 if loop.parameters.bottomToTop else -1
+        return [
+            Source(
+                path=path,
+                shape=(sizes.get("Z", 1), sizes.get("Y", 1), sizes.get("X", 1)),
+                dtype=file.dtype,
+                stated_voxel_size=(z, y, x),
+                channel_names=tuple(names) if len(names) == count else ("",) * count,
+                read_channel=partial(_read, path, place, step),
+                position=position,
+                position_name=places[place],
+                time=time,
+                top=top_of(rise),
+            )
+            for place, position in counted(sizes.get("P", 1))
+            for step, time in counted(sizes.get("T", 1))
+        ]
+
+
+def _read(path: Path, place: int, step: int, channel: int) -> Array:
+    with damage_reported("an ND2 file"), nd2.ND2File(path) as file:
+        sizes = file.sizes
+        frames = {
+            at.get("Z", 0): frame
+            for frame, at in enumerate(file.loop_indices)
+            if (at.get("P", 0), at.get("T", 0)) == (place, step)
+        }
+        # The library gives black for frames that a stopped acquisition never took.
+        if max(frames.values()) >= file.attributes.sequenceCount:
+            raise ValueError("the acquisition stopped before this stack was whole")
+        height, width, colours = sizes.get("Y", 1), sizes.get("X", 1), sizes.get("S", 1)
+        stack = np.empty((len(frames), height, width), file.dtype)
+        for z, frame in frames.items():
+            planes = file.read_frame(frame).reshape(-1, height, width, colours)
+            stack[z] = planes[channel // colours, ..., channel % colours]
+            del planes  # It maps the file, which cannot be closed while it lives.
+        return stack

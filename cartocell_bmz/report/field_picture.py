@@ -1,0 +1,56 @@
+"""A whole field from above, with its cysts outlined and numbered."""
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.report.overlay import scale_bar
+from cartocell_bmz.report.views import cyst_boxes
+
+_SIDES = (320, 900)
+_PIXELS_PER_UM = 1.6
+_OUTLINE = (255, 214, 38)
+
+
+def draw_field(
+    channels: Array | None, labels: Array, cells: pd.DataFrame, voxel_size: VoxelSize
+) -> Image.Image:
+    """Project (channel, z, y, x) `channels` by their brightest voxels. `cells` is the image's table."""
+    extent = np.multiply(labels.shape[1:], voxel_size[1:])
+    pixels_per_um = float(np.clip(extent.max() * _PIXELS_PER_UM, *_SIDES) / extent.max())
+    height, width = np.maximum((extent * pixels_per_um).round().astype(int), 1).tolist()
+    planes = (labels.any(axis=0)[None] * 0.1 if channels is None else channels.max(axis=1)).astype(
+        np.float32
+    )
+    low, high = np.percentile(planes, [1, 99.9], axis=(1, 2))[..., None, None]
+    grey = ((planes - low) / np.where(high > low, high - low, 1)).clip(0, 1).mean(axis=0) ** 0.6
+    pixels = np.array(
+        Image.fromarray((grey * 255).astype(np.uint8)).resize((width, height)).convert("RGB")
+    )
+
+    y, x = (
+        np.arange(new) * old // new
+        for new, old in zip((height, width), labels.shape[1:], strict=True)
+    )
+    centres = []
+    for ids, first, last in cyst_boxes(labels, cells):
+        shadow = np.zeros(labels.shape[1:], bool)
+        box = tuple(map(slice, first, last))
+        shadow[box[1:]] = np.isin(labels[box], ids).any(axis=0)
+        shadow = shadow[np.ix_(y, x)]
+        pixels[ndimage.maximum_filter(shadow, 3) & ~shadow] = _OUTLINE
+        centres.append((first + last)[1:] / 2 * voxel_size[1:] * pixels_per_um)
+    picture = Image.fromarray(pixels)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(18)
+    for number, (row, column) in enumerate(centres, start=1):
+        place = (
+            float(np.clip(column, 12, max(width - 12, 12))),
+            float(np.clip(row, 10, max(height - 10, 10))),
+        )
+        pen.text(
+            place, str(number), _OUTLINE, font, anchor="mm", stroke_width=2, stroke_fill="black"
+        )
+    scale_bar(pen, ImageFont.load_default(14), pixels_per_um, height)
+    return picture

@@ -1,0 +1,100 @@
+"""Finding where in a field the tissue is, on a grid of about a fifth of a cell.
+
+What marks tissue is its fine texture, not its brightness: haze, uneven light and a glowing
+coverslip have none. Finding too much costs only time, so the thresholds lean that way.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from skimage.draw import polygon2mask
+from skimage.morphology import reconstruction
+from skimage.segmentation import watershed
+
+from cartocell_bmz.grid import Array, Shape
+from cartocell_bmz.segment.resample import resample_image
+
+COARSE_IN_WORKING_VOXELS = 4
+
+_ABOVE_NOISE = 1.7
+_SHARE_OF_NEARBY_PEAK = 0.25
+_NEARBY = 9
+_THINNEST_OBJECT = 2.0
+_NECK_DEPTH = 1.5
+
+
+def find_objects(channels: Sequence[Array], coarse: Shape) -> Array:
+    """Number the cysts and other lumps on the `coarse` grid. Those that touch get their own numbers."""
+    fine = coarse[0], 2 * coarse[1], 2 * coarse[2]
+    texture = np.max([_texture_over_noise(channel, coarse, fine) for channel in channels], axis=0)
+    signal = np.sqrt((texture**2 - 1).clip(0))
+    found = (texture > _ABOVE_NOISE) & (
+        signal > _SHARE_OF_NEARBY_PEAK * ndimage.maximum_filter(signal, _NEARBY)
+    )
+    solid = ndimage.minimum_filter(ndimage.maximum_filter(found, 3), 3)
+    # Plane by plane too, since the stack's first or last slice may cut a lumen open.
+    solid = ndimage.binary_fill_holes(ndimage.binary_fill_holes(solid, axes=(1, 2)))
+    objects, lumps, count = np.zeros(coarse, np.int32), ndimage.label(solid)[0], 0
+    for lump, box in enumerate(ndimage.find_objects(lumps), start=1):
+        parts = _split_at_necks(lumps[box] == lump, [n <= 2 * _THINNEST_OBJECT for n in coarse])
+        objects[box][parts > 0] = parts[parts > 0] + count
+        count += parts.max()
+    return objects
+
+
+def _texture_over_noise(channel: Array, coarse: Shape, fine: Shape) -> Array:
+    """Give the local strength of cell-wall-sized detail, in multiples of that of empty space."""
+    detail, grain = np.empty((2, fine[0], *coarse[1:]), np.float32)
+    blocks = coarse[1], fine[1] // coarse[1], coarse[2], fine[2] // coarse[2]
+    for z, plane in enumerate(resample_image(channel, fine)):
+        plane = plane - plane.min()
+        smooth = ndimage.uniform_filter(plane, 2)
+        detail[z] = (
+            ((smooth - ndimage.uniform_filter(smooth, 5)) ** 2).reshape(blocks).mean(axis=(1, 3))
+        )
+        checker = ndimage.correlate1d(ndimage.correlate1d(plane, [1, -2, 1], 0), [1, -2, 1], 1)
+        grain[z] = (checker**2).reshape(blocks).mean(axis=(1, 3))
+    texture = np.sqrt(
+        ndimage.gaussian_filter(detail.reshape(coarse[0], -1, *coarse[1:]).mean(axis=1), 1)
+    )
+    # Black margins, as round a mosaic, are not the background.
+    lit = texture[texture > 1e-4 * texture.max()]
+    if not lit.size:
+        return np.zeros(coarse, np.float32)
+    # Tissue that fills the stack leaves no empty space, so the finest grain bounds the noise too.
+    noise = min(
+        np.percentile(lit, 20),
+        0.12 * np.sqrt(np.percentile(grain[grain > 0], 20)) if grain.any() else np.inf,
+    )
+    return np.asarray(texture / noise)
+
+
+def _split_at_necks(lump: Array, is_thin: Sequence[bool]) -> Array:
+    """Cut a lump into round parts. One too thin to hold a cell gives none."""
+    padding = [(0, 0) if thin else (1, 1) for thin in is_thin]
+    padded = np.pad(lump, padding)
+    if padded.all():
+        return lump.astype(np.int32)
+    depth = ndimage.distance_transform_edt(padded)
+    if depth.max() < _THINNEST_OBJECT:
+        return np.zeros(lump.shape, np.int32)
+    cores = ndimage.label(
+        (depth - reconstruction(depth - _NECK_DEPTH, depth) > _NECK_DEPTH - 1e-6) & padded,
+        np.ones((3, 3, 3)),
+    )[0]
+    parts = watershed(-depth, cores, mask=padded)
+    return np.asarray(
+        parts[*(slice(low, low + n) for (low, _), n in zip(padding, lump.shape, strict=True))]
+    )
+
+
+def objects_from_outlines(outlines: Sequence[Array], shape: Sequence[int], coarse: Shape) -> Array:
+    """Number outlines, given as y and x in pixels, through all planes of the `coarse` grid."""
+    depth, objects = np.zeros(coarse[1:]), np.zeros(coarse[1:], np.int32)
+    for number, outline in enumerate(outlines, start=1):
+        inside = polygon2mask(coarse[1:], outline * np.divide(coarse[1:], shape[1:]) - 0.5)
+        # Where outlines overlap, a place goes to the one that it lies deepest in.
+        own = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
+        objects[own > depth], depth = number, np.maximum(own, depth)
+    return np.repeat(objects[None], coarse[0], axis=0)

@@ -1,0 +1,151 @@
+"""A whole field of view: cysts of unequal brightness, some touching, some cut, among debris."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Shape
+from cartocell_bmz.image import as_image
+from cartocell_bmz.simulate.fields import blur, log_uniform
+from cartocell_bmz.simulate.microscope import focus
+from cartocell_bmz.simulate.sample import Sample
+from cartocell_bmz.simulate.stain import stain
+from cartocell_bmz.simulate.tissue import Tissue, grow_cyst
+
+_PHOTONS, _BACKGROUND = 300, 0.015
+_DIMMEST = 0.15
+_TRIES = 200
+
+
+@dataclass(frozen=True)
+class PlacedCyst:
+    """A cyst of a field: its cells' ids there, and the same cyst imaged alone."""
+
+    ids: range
+    is_whole: bool
+    is_touching: bool
+    alone: Sample
+
+
+def simulate_field(
+    seed: int, shape: Shape = (120, 1024, 1024), count: int = 30
+) -> tuple[Sample, list[PlacedCyst]]:
+    """Give a field on the working grid. Every fifth cyst touches another, and every tenth is cut."""
+    rng = np.random.default_rng(seed)
+    light, taken = np.zeros(shape, np.float32), np.zeros(shape, bool)
+    cells, lumens = np.zeros((2, *shape), np.uint16)
+    cysts: list[PlacedCyst] = []
+    centre = np.zeros(3)
+    for number in range(count):
+        tissue = grow_cyst(rng, rng.uniform(17, 29), rng.uniform(7, 11), rng.uniform(-0.2, 0.2))
+        body, touching, cut = (
+            (tissue.cells > 0) | (tissue.lumens > 0),
+            number % 5 == 1,
+            number % 10 == 9,
+        )
+        corner = (
+            _beside(rng, body, taken, centre) if touching else _apart(rng, body, taken, cut=cut)
+        )
+        if corner is None:
+            continue
+        centre, first = corner + np.array(body.shape) / 2, cysts[-1].ids.stop if cysts else 1
+        inner, outer = _overlap(corner, body.shape, shape)
+        glow = _glow(rng, tissue, body) * log_uniform(rng, _DIMMEST, 1)
+        light[outer] += glow[inner]
+        free = ~taken[outer]
+        cells[outer] += np.where(
+            free & (tissue.cells[inner] > 0), tissue.cells[inner] + first - 1, 0
+        ).astype(np.uint16)
+        lumens[outer] += (free & (tissue.lumens[inner] > 0)) * np.uint16(len(cysts) + 1)
+        taken[outer] |= body[inner]
+        alone = Sample(
+            *(
+                as_image(v, WORKING_VOXEL_SIZE)
+                for v in (_counted(rng, glow), tissue.cells, tissue.lumens)
+            )
+        )
+        cysts.append(
+            PlacedCyst(range(first, first + int(tissue.cells.max())), not cut, touching, alone)
+        )
+    for _ in range(2 * count):
+        _add_litter(rng, light, taken)
+    volumes = _counted(rng, light), cells, lumens
+    return Sample(*(as_image(volume, WORKING_VOXEL_SIZE) for volume in volumes)), cysts
+
+
+def _glow(rng: np.random.Generator, tissue: Tissue, body: Array) -> Array:
+    """Give a tissue's light, fading to nothing before the sides of its own box."""
+    dye = stain(rng, tissue) * ndimage.maximum_filter(body, 3)
+    z, y, x = (
+        np.minimum(np.arange(n), np.arange(n)[::-1]).clip(max=6) / np.float32(6) for n in body.shape
+    )
+    return np.asarray(
+        focus(rng, dye, WORKING_VOXEL_SIZE) * (z[:, None, None] * y[:, None] * x), np.float32
+    )
+
+
+def _counted(rng: np.random.Generator, light: Array) -> Array:
+    image = np.empty(light.shape, np.uint16)
+    for z, plane in enumerate(light):
+        image[z] = rng.poisson((plane + _BACKGROUND) * _PHOTONS)
+    return image
+
+
+def _overlap(
+    corner: Array, size: tuple[int, ...], shape: tuple[int, ...]
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    low, high = np.maximum(corner, 0), np.minimum(corner + size, shape)
+    return tuple(map(slice, low - corner, high - corner)), tuple(map(slice, low, high))
+
+
+def _fits(body: Array, corner: Array, shape: tuple[int, ...]) -> bool:
+    (box,) = ndimage.find_objects(body.view(np.uint8))
+    return all(
+        at + side.start > 1 and at + side.stop < n - 1
+        for at, side, n in zip(corner, box, shape, strict=True)
+    )
+
+
+def _apart(rng: np.random.Generator, body: Array, taken: Array, *, cut: bool) -> Array | None:
+    for _ in range(_TRIES):
+        corner = rng.integers(-12, np.maximum(np.subtract(taken.shape, body.shape) + 12, 0))
+        if cut:
+            axis = rng.integers(3)
+            corner[axis] = -body.shape[axis] // 3
+        if (cut or _fits(body, corner, taken.shape)) and not taken[
+            _overlap(corner, body.shape, taken.shape)[1]
+        ].any():
+            return corner
+    return None
+
+
+def _beside(rng: np.random.Generator, body: Array, taken: Array, centre: Array) -> Array | None:
+    """Move out from another cyst's centre until the two are only pressed together."""
+    for _ in range(_TRIES):
+        angle = rng.uniform(0, 2 * np.pi)
+        heading = np.array([rng.normal(0, 0.15), np.sin(angle), np.cos(angle)])
+        for distance in range(40, 130):
+            corner = np.rint(centre + distance * heading - np.array(body.shape) / 2).astype(int)
+            if not _fits(body, corner, taken.shape):
+                break
+            inner, outer = _overlap(corner, body.shape, taken.shape)
+            if np.count_nonzero(body[inner] & taken[outer]) < 250:
+                return corner
+    return None
+
+
+def _add_litter(rng: np.random.Generator, light: Array, taken: Array) -> None:
+    """Add a single round cell, or a bright speck. Neither is labelled."""
+    offsets = (np.indices((41, 31, 31)).T - [20, 15, 15]) * WORKING_VOXEL_SIZE
+    radius = np.linalg.norm(offsets, axis=-1).T
+    is_cell = rng.random() < 0.3
+    dye = (
+        np.abs(radius - rng.uniform(4.5, 6.5)) < 0.6 if is_cell else radius < rng.uniform(0.7, 2.5)
+    )
+    inner, outer = _overlap(
+        rng.integers(-10, np.subtract(light.shape, 15)), radius.shape, light.shape
+    )
+    if not taken[outer].any():
+        glow = blur(dye.astype(np.float32), (2, 0.4, 0.4), WORKING_VOXEL_SIZE)
+        light[outer] += glow[inner] / glow.max() * log_uniform(rng, 0.2, 1 if is_cell else 3)
