@@ -34,7 +34,9 @@ def score_field(model, seed, **size):
             continue
         is_found = shared[best] >= 0.8 * max(own.sum(), sizes[best])
         tally.update(whole=1, found=int(is_found), touching=int(cyst.is_touching))
-        alone += cc.match_labels(cyst.alone.cells, cc.segment_image(cyst.alone.image, model).cells)[0.5]
+        alone += cc.match_labels(cyst.alone.cells, cc.segment_image(cyst.alone.image, model).cells)[
+            0.5
+        ]
     found = np.where(np.isin(cyst_of, list(of_cut_cysts))[found], 0, found)
     return tally, cc.match_labels(truth, found)[0.5], alone
 
@@ -47,31 +49,48 @@ def pasted_point_scores(model):
     fade = (1.5 - ndimage.distance_transform_edt(~tissue) / 4).clip(0, 1)
     light = (cyst - np.median(cyst[~tissue])).clip(0) * fade
     width = np.ptp(np.flatnonzero(tissue.any(axis=(0, 1))))
-    copies = {(5, 10, 10): 1, (5, 10, 10 + width - 1): 0.35, (0, 150, 30): 0.12, (12, 160, 200): 2.5}
+    copies = {
+        (5, 10, 10): 1,
+        (5, 10, 10 + width - 1): 0.35,
+        (0, 150, 30): 0.12,
+        (12, 160, 200): 2.5,
+    }
     field = np.zeros((120, 280, 320), np.float32)
     for corner, brightness in copies.items():
         field[*map(slice, corner, np.add(corner, cyst.shape))] += brightness * light
     image = np.random.default_rng(0).poisson(field + 10).astype(np.uint16)
-    measured = cc.measure_labels(cc.segment_image(cc.as_image(image, real_data.CYST_VOXEL_SIZE), model).cells)
+    measured = cc.measure_labels(
+        cc.segment_image(cc.as_image(image, real_data.CYST_VOXEL_SIZE), model).cells
+    )
     scores = []
     for corner in copies:
         cells = measured.cell_labels.to_numpy()[*map(slice, corner, np.add(corner, cyst.shape))]
         cyst_of = measured.cells.set_index("cell")["cyst"]
         number = cyst_of[np.bincount(cells[tissue & (cells > 0)]).argmax()]
-        scores.append(real_data.point_score(cells * np.isin(cells, cyst_of.index[cyst_of == number])))
+        scores.append(
+            real_data.point_score(cells * np.isin(cells, cyst_of.index[cyst_of == number]))
+        )
     return real_data.point_score(alone), scores
 
 
 def main():
     """Print the scores of two full-size fields, and of the pasted real cyst."""
     model = cc.load_model()
-    tallies, in_field, alone = zip(*(score_field(model, FIRST_TEST_SEED + n) for n in range(2)), strict=True)
+    tallies, in_field, alone = zip(
+        *(score_field(model, FIRST_TEST_SEED + n) for n in range(2)), strict=True
+    )
     tally = sum(tallies, Counter())
-    print(f"Found {tally['found']} of {tally['whole']} whole cysts, with {tally['touching']} touching pairs")
-    print(f"Cell F1 at IoU 0.5: {sum(in_field, Matching()).f1:.3f} in the fields, {sum(alone, Matching()).f1:.3f} cropped")
+    print(
+        f"Found {tally['found']} of {tally['whole']} whole cysts, with {tally['touching']} touching pairs"
+    )
+    print(
+        f"Cell F1 at IoU 0.5: {sum(in_field, Matching()).f1:.3f} in the fields, {sum(alone, Matching()).f1:.3f} cropped"
+    )
     if real_data.CYST.exists():
         cropped, pasted = pasted_point_scores(model)
-        print(f"Real cyst's point score: {cropped:.3f} cropped; pasted", *(f"{s:.3f}" for s in pasted))
+        print(
+            f"Real cyst's point score: {cropped:.3f} cropped; pasted", *(f"{s:.3f}" for s in pasted)
+        )
 
 
 if __name__ == "__main__":

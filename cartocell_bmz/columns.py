@@ -48,7 +48,7 @@ def label_of(name: str, *, with_unit: bool = True) -> str:
 
 def is_intensity(name: str) -> bool:
     """Say whether a cell column is a channel's feature."""
-    return bool(re.fullmatch(r"ch\d+_(\w+_intensity|apical_basal_ratio|saturated)", name))
+    return bool(re.fullmatch(r"ch\d+_(\w+_intensity|apical_basal_ratio|polarity|saturated)", name))
 
 
 def _text(name: str, definition: str) -> Column:
@@ -107,13 +107,21 @@ _CHANNEL_FEATURES = [
     Column("lateral_intensity", "The same at the lateral faces."),
     Column("basal_intensity", "The same at the basal face."),
     Column("interior_intensity", "The same deeper than 1.5 µm in the cell."),
-    Column("apical_basal_ratio", "Apical / basal intensity, if both are above the background."),
+    Column(
+        "apical_basal_ratio", "Apical / basal intensity, if the basal stands clear of the noise."
+    ),
+    Column(
+        "polarity",
+        "(Apical - basal) / (apical + basal), from -1 to 1, if either stands clear of the noise.",
+    ),
     _count("saturated", "1 if a voxel of the cell is at the detector's ceiling, else 0."),
 ]
-_BACKGROUND = Column("background", "Median of the empty space about 3 to 15 µm round the cyst.")
+_BACKGROUND = Column(
+    "background", "Mean of the empty space about 3 to 15 µm round the cyst, less its brightest 2%."
+)
 _BODIES = ("tissue", "hollow", "lumen")
 _SUMMARIES = {
-    "mean": "Each cell feature's mean over the cells that have it. `mean_scutoid` is the scutoid fraction.",
+    "mean": "Each cell feature's mean over the wall's cells that have it. `mean_scutoid` is the scutoid fraction.",
     "sd": "Its SD, with n - 1.",
     "gradient": "Its least-squares slope over `z_position`: the top's value less the bottom's.",
 }
@@ -133,8 +141,14 @@ def _cyst_columns(channel_count: int) -> list[Column]:
         *(_IMAGE, _CYST, _CONDITION),
         _text("status", "`ok`, `flagged` (doubtful, but tested) or `excluded` (not tested)."),
         _text("flags", "What is wrong with it, separated by `;`."),
-        _count("cell_count", "Its cells within the stack."),
-        _count("lumen_count", "Its lumens, those that the stack's edge cuts included."),
+        _count(
+            "cell_count",
+            "Its cells within the stack, less specks and cells that float in the lumen.",
+        ),
+        _count(
+            "lumen_count",
+            "Its lumens, those that the stack's edge cuts included. Empty if the wall is open.",
+        ),
         _text("shape_class", "`negative curvature` if that holds, else the axis class."),
         _text(
             "axis_class",
@@ -194,7 +208,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             _text("status", "`ok`, or `failed` if it could not be read or processed."),
             _text("reason", "Why it failed, and what to do."),
             _count("cyst_count", "Cysts in the image, excluded ones too."),
-            _count("cell_count", "Cells in the image."),
+            _count("cell_count", "Labels in the image: its rows in `cells.csv`."),
             _count("lumen_count", "Lumens in the image."),
             *(
                 Column(f"voxel_{a}_um", f"The spacing along {a}, before any correction.")
@@ -246,7 +260,10 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             _text("feature", "The column of `cysts.csv` that is tested, or what is counted."),
             _text("group_a", "The control, or else the group that the sheet names first."),
             _text("group_b", "The other group; empty where one group is tested against no trend."),
-            _text("within", "The level of the second factor that the test is confined to, if any."),
+            _text(
+                "within",
+                "The level of the second factor that the test is confined to, or the two that an interaction sets against each other.",
+            ),
             _text("family", "The tests that are corrected together."),
             _text("test", "The test's name."),
             _text("unit", "What counts as one observation: `culture`, `cyst` or `cell`."),

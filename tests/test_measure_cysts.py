@@ -49,7 +49,9 @@ def test_open_wall(clean):
     found = measure(np.where(SHELL == 40, 0, SHELL))
     cyst, flags = only_cyst(found)
     assert (cyst["status"], flags) == ("excluded", {"open_wall"})
-    assert cyst[["lumen_volume_um3", "tissue_volume_um3", "shape_class"]].isna().all()
+    assert (
+        cyst[["lumen_count", "lumen_volume_um3", "tissue_volume_um3", "shape_class"]].isna().all()
+    )
     assert found.cells[[*NEEDS_A_LUMEN, "basal_area_um2"]].isna().all(axis=None)
     np.testing.assert_allclose(found.cells["volume_um3"], clean.cells["volume_um3"][:39])
 
@@ -85,11 +87,12 @@ def test_several_lumens():
 
 
 @pytest.mark.parametrize("centre", [(0, 0, 0), (0, 0, 9)], ids=["floating", "attached"])
-def test_a_cell_in_the_lumen(centre):
+def test_a_cell_in_the_lumen(clean, centre):
     found = measure(np.where(ball(centre, 5) & LUMEN, 99, SHELL))
     cyst, flags = only_cyst(found)
     assert (cyst["status"], flags) == ("flagged", {"missing_face", "cells_in_lumen"})
-    assert (cyst["missing_face_ids"], cyst["cell_count"]) == ("99", 41)
+    assert (cyst["missing_face_ids"], cyst["cell_count"]) == ("99", 40 + any(centre))
+    assert cyst["mean_apical_area_um2"] <= clean.cysts["mean_apical_area_um2"].item() * 1.001
     assert pd.isna(found.cells["height_um"].iloc[-1])
 
 
@@ -121,7 +124,8 @@ def test_over_a_thousand_cells_with_ids_past_16_bits():
 
 def test_a_split_cell_and_a_speck_of_a_hole():
     cells = np.where(SHELL == 40, 1, SHELL)
-    cells[ball((0, 0, 17), 1)] = 0
+    in_a_wall = find_boundaries(SHELL == 7) & ball((0, 0, 0), 18) & ~ball((0, 0, 0), 17)
+    cells[*np.argwhere(in_a_wall)[0]] = 0
     cells[1, 1, 1] = 5
     cyst, flags = only_cyst(measure(cells))
     assert (cyst["status"], flags, cyst["lumen_count"]) == (
@@ -189,7 +193,7 @@ def test_any_scribble_gives_each_id_one_row_and_no_infinity(seed):
     image = cc.as_image(rng.random(cells.shape), (2, 0.5, 0.5))
     found = cc.measure_labels(cc.as_image(cells, (2, 0.5, 0.5)), image)
     assert sorted(found.cells["cell"]) == np.setdiff1d(found.cell_labels, [0]).tolist()
-    assert found.cysts["cell_count"].sum() == len(found.cells)
+    assert found.cysts["cell_count"].sum() <= len(found.cells)
     for table in (found.cells, found.cysts):
         assert not np.isinf(table.select_dtypes(float)).any(axis=None)
 
@@ -217,3 +221,33 @@ def test_connecting_runs_agrees_with_connecting_voxels(seed):
             == theirs.max()
             == ours.max() + 1
         )
+
+
+def test_specks_keep_their_rows_but_move_no_mean(clean):
+    cells = SHELL.copy()
+    cells[*np.argwhere(SHELL > 0)[[5000, 20000, 40000, 60000]].T] = [51, 52, 53, 54]
+    found = measure(cells)
+    cyst, flags = only_cyst(found)
+    assert (flags, cyst["cell_count"], len(found.cells)) == ({"speck"}, 40, 44)
+    for name in ("mean_volume_um3", "sd_volume_um3", "mean_lateral_neighbours"):
+        assert cyst[name] == pytest.approx(clean.cysts[name].item(), rel=0.01)
+
+
+def test_a_hole_inside_one_cell_is_no_lumen(clean):
+    found = measure(np.where(ball(AT[SHELL == 7].mean(axis=0), 2.6), 0, SHELL))
+    pd.testing.assert_frame_equal(found.cells, clean.cells)
+
+
+def test_a_lumen_label_that_stops_short_of_the_cells(clean):
+    found = measure(np.where(ball((0, 0, 0), 12), 77, SHELL))
+    assert found.cysts["lumen_volume_um3"].item() == pytest.approx(
+        clean.cysts["lumen_volume_um3"].item(), rel=0.1
+    )
+    assert len(found.cells) == 40
+
+
+def test_a_buried_label_of_a_cells_size_is_pointed_out():
+    found = measure(
+        np.where(ball((0, 0, 0), 6), 77, phantoms.cones(AT, phantoms.spiral(20), 0, 16))
+    )
+    assert found.cysts["flags"].item() == "no_lumen" and "--lumen-label 77" in found.notes[0]

@@ -145,3 +145,18 @@ def test_intensities_of_painted_faces(voxel_size):
     assert found["ch1_lateral_intensity"].between(50, 200).all()
     assert found.loc[found["ch2_saturated"] == 1, "cell"].tolist() == [7]
     assert found["ch2_mean_intensity"][:6].tolist() == [10, 20, 30, 40, 50, 60]
+
+
+def test_noise_has_no_polarity_and_a_purely_apical_marker_no_ratio():
+    labels = phantoms.shell(20, 10, 19)
+    noise = np.random.default_rng(0).poisson(100, labels.shape)
+    apical = (
+        500 * (labels.to_numpy() > 0) * (np.linalg.norm(phantoms.positions(23, GRID), axis=-1) < 11)
+    )
+    found = cc.measure_labels(labels, cc.as_image(np.stack([noise, noise + apical]), GRID)).cells
+    assert (
+        found[["ch1_polarity", "ch1_apical_basal_ratio", "ch2_apical_basal_ratio"]]
+        .isna()
+        .all(axis=None)
+    )
+    assert found["ch2_polarity"].min() > 0.98

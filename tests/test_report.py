@@ -158,6 +158,28 @@ def test_probabilities_given_as_labels_are_listed(tmp_path, cli):
     assert "2 images failed" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
+def test_an_8_bit_probability_map_and_a_raw_image_are_no_labels(tmp_path, sample, model):
+    region = model.probabilities(sample.image.to_numpy())["distance"]
+    for stack in (sample.image, sample.image.copy(data=(region * 255).astype(np.uint8))):
+        cc.write_labels(tmp_path / "a.tif", stack)
+        with pytest.raises(cc.CartoCellError, match="intensities or probabilities"):
+            cc.read_labels(tmp_path / "a.tif")
+
+
+def test_the_sheet_is_kept_and_read_again(finished, out, cli):
+    sheet = table(finished.parent, "s").assign(**{"Age (days)": [4] * 6 + [7]})
+    sheet.to_csv(out / "new.csv", index=False)
+    cli("report", out, "--samples", out / "new.csv")
+    assert "within age_days" in set(table(out, "tests")["family"])
+    sheet.replace(CONTROL, "wt").to_csv(out / "new.csv", index=False)
+    assert (
+        "7 of 7 images are done already" in cli("measure", finished.parent / "in", "-o", out).text
+    )
+    (out / "new.csv").unlink()
+    cli("report", out)
+    assert table(out, "tests").loc[0, ["feature", "group_a"]].tolist() == ["mean_height_um", "wt"]
+
+
 def test_evaluate_gives_feature_errors_and_the_share_of_closed_cysts(tmp_path, cli):
     true = cyst(6, 0)
     for name, found in (("taller", cyst(6.6, 0)), ("open", np.where(true == 1, 0, true))):

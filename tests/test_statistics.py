@@ -101,6 +101,7 @@ def test_the_default_is_a_paired_test_of_culture_means(cysts):
         "primary": 1,
         "within age": 3,
         "between age": 3,
+        "interaction": 2,
     }
     unpaired = run_tests(cysts, Design([HEIGHT], unpaired=True)).iloc[0]
     assert unpaired["p"] == pytest.approx(
@@ -158,3 +159,27 @@ def test_excluded_cysts_are_counted_and_flagged_ones_checked(cysts):
     assert table.loc[HEIGHT, "p_adjusted"] < 0.05 < table.loc[HEIGHT, "p_adjusted_unflagged"]
     assert table.loc[HEIGHT, "effect"] > 0
     assert table.loc["excluded_share", "effect"] == pytest.approx(1 / 3)
+
+
+def test_all_excluded_in_every_culture_is_a_finding(cysts):
+    cysts["status"] = np.where(cysts["condition"] == "treated", "excluded", "ok")
+    row = run_tests(cysts[cysts.index % 45 < 3], Design(["excluded_share"])).iloc[0]
+    assert row["effect"] == 1 and 0.01 < row["p"] < 0.05
+
+
+@pytest.mark.parametrize("known", [["replicate"], []])
+def test_opposite_effects_at_two_ages_show_as_an_interaction(known):
+    cysts = simulated_cysts(np.random.default_rng(7), ages=["4", "10"])
+    cysts[HEIGHT] += (cysts["condition"] == "treated") * np.where(cysts["age"] == "4", -3, 3)
+    table = run_tests(cysts[["condition", "age", "status", HEIGHT, *known]], PRIMARY).set_index(
+        "family"
+    )
+    assert table.loc["interaction", "p"] < 0.05 < table.loc["primary", "p"]
+    assert table.loc["interaction", "effect"] == pytest.approx(6, abs=1.5)
+
+
+def test_a_few_pairs_do_not_displace_many_separate_cultures(cysts):
+    others = simulated_cysts(np.random.default_rng(8), paired=False, cultures=5)
+    both = pd.concat([cysts, others.assign(replicate="x" + others["replicate"])], ignore_index=True)
+    row = run_tests(both, PRIMARY).iloc[0]
+    assert (row["test"], row["n_a"], row["n_b"]) == ("Welch t", 8, 8)

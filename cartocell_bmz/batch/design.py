@@ -1,6 +1,7 @@
 """Checking the report's settings against the sample sheet, before any work is done."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,7 +15,7 @@ from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, PAPER_FEATURES, Desig
 
 ONE_CONDITION = "all"
 
-_USUAL_FACTOR = "age"
+_USUAL_FACTOR = re.compile(r"(age|days?|time_?point)(_.*)?")
 _MOST_GROUPS = 24
 
 
@@ -30,6 +31,7 @@ class Study:
     mapped: list[str]
     """The cell features that the user wants maps of."""
     split_by: str
+    unused_columns: list[str]
 
 
 def plan_study(
@@ -55,8 +57,13 @@ def plan_study(
     factor, others = None, [key for key in described if key not in ("condition", "replicate")]
     if settings.factor and settings.factor.lower() != "none":
         factor = column("--factor", settings.factor, others)
-    elif not settings.factor and _USUAL_FACTOR in others and any(values(_USUAL_FACTOR)):
-        factor = column("--factor", _USUAL_FACTOR, others)
+    elif not settings.factor:
+        usual = [key for key in others if _USUAL_FACTOR.fullmatch(key) and len(values(key)) > 1]
+        if len(usual) > 1:
+            raise UsageError(
+                f"Either of {listed(usual)} could be the second factor. Give --factor."
+            )
+        factor = column("--factor", usual[0], others) if usual else None
     if factor and sheet:
         check_filled(sheet, factor)
     split_by = column(
@@ -90,6 +97,7 @@ def plan_study(
         design,
         list(dict.fromkeys(mapped)),
         sheet_columns.get(split_by, split_by),
+        [key for key in others if key != factor and 1 < len(values(key)) <= _MOST_GROUPS],
     )
 
 
@@ -99,6 +107,7 @@ def _resolved(option: str, given: str, known: Sequence[str]) -> str:
         for name in known:
             if name.casefold() == spelled.casefold():
                 return name
+    known = list(dict.fromkeys(known))
     near = known if len(known) <= _MOST_GROUPS else difflib.get_close_matches(given, known, 6, 0.4)
     advice = (
         f"Choose from: {listed(near)}." if near else "See the sample sheet and docs/columns.md."

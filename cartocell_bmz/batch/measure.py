@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.batch.worklist import Job, as_paths, find_sources, name_jobs
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.measure.options import MeasureSettings
 
 _ROLE = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation|image|img|raw)$")
 
@@ -30,6 +32,13 @@ def measure_files(
     """
     settings = settings or Settings()
     inputs = [p / "labels" if (p / "run.json").exists() else p for p in as_paths(labels)]
+    if runs := [
+        Results(path).read_run() for path in as_paths(labels) if (path / "run.json").exists()
+    ]:
+        kept = MeasureSettings.model_fields.keys() - settings.model_fields_set - {"lumen_label"}
+        settings = settings.model_copy(
+            update={name: getattr(runs[0].settings, name) for name in kept}
+        )
     # Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have.
     order = settings.axes if settings.axes and len(settings.axes) == 3 else None
     reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))

@@ -7,21 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cartocell_bmz.batch.records import Planned
-from cartocell_bmz.batch.settings import ReportSettings
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import stem_of
-from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key, read_sheet
+from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key
 
 _log = logging.getLogger(__name__)
-
-
-def sheet_for(settings: ReportSettings, images: Sequence[Planned]) -> Sheet | None:
-    """Read the sample sheet, or make one from the pattern."""
-    if settings.samples and settings.pattern:
-        raise UsageError("Give --samples or --pattern, not both.")
-    if settings.pattern:
-        return sheet_from_pattern(settings.pattern, images)
-    return read_sheet(settings.samples) if settings.samples else None
 
 
 def sheet_from_pattern(pattern: str, images: Sequence[Planned]) -> Sheet:

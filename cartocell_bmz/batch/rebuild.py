@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from cartocell_bmz.batch.design import Study, plan_study
+from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.lock import locked
-from cartocell_bmz.batch.pattern import sheet_for
 from cartocell_bmz.batch.records import Record, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.samples import row_settings
-from cartocell_bmz.batch.settings import ImageSettings, ReportSettings
+from cartocell_bmz.batch.settings import ImageSettings, ReportSettings, Settings
 from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
@@ -35,19 +35,11 @@ def rebuild_report(output: str | Path, **changes: Any) -> pd.DataFrame:
     results.read_run()
     asked = load_config(ReportSettings, None, **changes)
     with locked(results.folder):
-        return rebuild(results, _changed(results.read_run(), asked))
-
-
-def _changed(run: Run, asked: ReportSettings) -> Run:
-    run.settings = run.settings.model_copy(
-        update={name: getattr(asked, name) for name in asked.model_fields_set}
-    )
-    if asked.model_fields_set & {"samples", "pattern"}:
-        run.sheet = sheet_for(asked, run.images)
-        run.settings = run.settings.model_copy(
-            update={"samples": asked.samples, "pattern": asked.pattern}
-        )
-    return run
+        run = results.read_run()
+        fixed = run.settings.model_dump(exclude=set(ReportSettings.model_fields))
+        settings = Settings(**fixed, **asked.model_dump(exclude_unset=True))
+        run.settings, run.sheet = with_kept(settings, run, run.images)
+        return rebuild(results, run)
 
 
 def rebuild(results: Results, run: Run) -> pd.DataFrame:
@@ -92,6 +84,7 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
         design=design,
         mapped=study.mapped,
         split_by=study.split_by,
+        unused_columns=study.unused_columns,
         methods=_methods(run, brief),
     )
     figures = []

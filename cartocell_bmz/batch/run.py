@@ -13,9 +13,9 @@ import pandas as pd
 from cartocell_bmz.batch.channels import check_channels
 from cartocell_bmz.batch.cluster import on_dask
 from cartocell_bmz.batch.design import plan_study
+from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.local import on_local_processes
 from cartocell_bmz.batch.lock import gate, locked
-from cartocell_bmz.batch.pattern import sheet_for
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
 from cartocell_bmz.batch.results import Results
@@ -43,8 +43,10 @@ def run_batch(
     A shard does its own jobs only, and gives their `image`, `status` and `reason`.
     """
     results = Results(output)
-    images = name_jobs(jobs, before.images if (before := results.earlier_run()) else [])
-    run = Run(settings=settings, model=model, sheet=sheet_for(settings, images), images=images)
+    before = results.earlier_run()
+    images = name_jobs(jobs, before.images if before else [])
+    settings, sheet = with_kept(settings, None if overwrite else before, images)
+    run = Run(settings=settings, model=model, sheet=sheet, images=images)
     tasks = _tasks(with_rois(jobs, images, settings.rois), run)
     if model:
         check_channels(tasks, settings.channel, output)

@@ -97,7 +97,9 @@ REPORTING = {
     "primary": _value(
         list[str], "FEATURE", "A feature that is corrected apart from the rest. Repeatable."
     ),
-    "factor": _value(str, "COLUMN", "The sheet's second factor, or none.", "age, if present"),
+    "factor": _value(
+        str, "COLUMN", "The sheet's second factor, or none.", "age or day, if present"
+    ),
     "unpaired": Annotated[
         bool | None,
         Option(

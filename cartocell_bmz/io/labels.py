@@ -13,6 +13,7 @@ from cartocell_bmz.image import SPACE, as_ids, as_image, voxel_size_of
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.measure.runs import Runs
 
 
 def write_labels(path: str | Path, labels: xr.DataArray) -> None:
@@ -68,7 +69,20 @@ def label_ids(source: Source) -> Array:
     source.check_size()
     if len(source.channel_names) > 1:
         raise CartoCellError("It has several channels or colours. Give one id per cell.")
-    return as_ids(source.read_channel(0))
+    ids = as_ids(source.read_channel(0))
+    if _is_grainy(ids[:: max(1, len(ids) // 8)]):
+        raise CartoCellError(
+            "Its values change from voxel to voxel, as intensities or probabilities do. Give one id per cell."
+        )
+    return ids
+
+
+def _is_grainy(planes: Array) -> bool:
+    """Say whether most values are strewn in many single voxels, which no cell is."""
+    runs = Runs.of(planes)
+    _, value, counts = np.unique(runs.label, return_inverse=True, return_counts=True)
+    strewn = (counts >= 10) & (np.bincount(value, runs.length) < 1.5 * counts)
+    return bool(strewn.sum() >= 8 and counts[strewn].sum() > len(value) / 2)
 
 
 def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:

@@ -19,7 +19,9 @@ _SEPARATORS = ",;\t|"
 _OTHER_NAMES = {
     "filename": "file",
     "file_name": "file",
-    "culture": "replicate",
+    **dict.fromkeys(
+        ["culture", "rep", "replicates", "bio_rep", "biological_replicate"], "replicate"
+    ),
     "channels": "channel",
 }
 _REQUIRED = ("file", "condition")

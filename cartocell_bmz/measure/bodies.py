@@ -34,7 +34,7 @@ class Body:
 def lump_of_each_run(runs: Runs) -> Array:
     """Number the connected lumps of tissue. One that floats inside another counts as that one."""
     lump = runs.lumps()
-    members = _grouped(np.arange(len(lump)), lump)
+    members = grouped(np.arange(len(lump)), lump)
     low, high = map(np.array, zip(*(runs[own].bounds() for own in members), strict=True))
     first_voxel, owner = runs.start[[own[0] for own in members]], np.arange(len(members))
     for host in np.argsort((high - low).prod(axis=1)):
@@ -47,7 +47,8 @@ def lump_of_each_run(runs: Runs) -> Array:
     return np.asarray(owner[lump])
 
 
-def _grouped(items: Array, group: Array) -> list[Array]:
+def grouped(items: Array, group: Array) -> list[Array]:
+    """Split items by group, in the groups' order."""
     order = np.argsort(group, kind="stable")
     return np.split(items[order], np.flatnonzero(np.diff(group[order])) + 1)
 
@@ -70,7 +71,7 @@ def bodies_of(labels: Array) -> Iterator[Body]:
     lump = lump_of_each_run(runs)
     _, _, at_home = home_lumps(runs, lump)
     strays = np.unique(runs.label[~at_home])
-    for members in _grouped(np.flatnonzero(at_home), lump[at_home]):
+    for members in grouped(np.flatnonzero(at_home), lump[at_home]):
         yield _cropped(runs[members], labels.shape, strays)
 
 

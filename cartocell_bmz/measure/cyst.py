@@ -14,6 +14,7 @@ from cartocell_bmz.measure.summary import positions, summarise
 _FEWEST_CELLS = 4
 _TUBE_LENGTH_IN_WIDTHS = 2.5
 _APICAL_SHARE_IN_LUMEN = 0.3
+_LARGEST_SPECK_IN_CELLS = 0.05
 _MAD_TO_SD = 1.4826
 # Cells that are all alike have a MAD near 0, and then any would be odd.
 _SMALLEST_ODD_SHARE = 0.2
@@ -45,10 +46,22 @@ def describe_cyst(
     is_cut, is_open = bool(anatomy.is_cut[members].any()), "open_wall" in found
     is_whole, has_lumen = not (is_cut or is_open), len(lumens) > 0 and not is_open
 
+    size = cells["labelled_volume_um3"]
+    is_speck = size < _LARGEST_SPECK_IN_CELLS * np.median(size)
+    is_speck &= ~anatomy.is_cut[members]
+    for name in cells.keys() - {
+        "cell",
+        "labelled_volume_um3",
+        *(f"centroid_{a}_um" for a in "zyx"),
+    }:
+        cells[name] = np.where(is_speck, np.nan, cells[name])
     marks = _cell_flags(cells, has_lumen) | {
         "cut_by_edge": anatomy.is_cut[members],
         "split_cell": split[members],
+        "speck": is_speck,
     }
+    in_wall = ~np.any([marks[flag] for flag in flags.NOT_IN_THE_WALL], axis=0)
+    is_floating = marks["cells_in_lumen"] & np.isnan(cells["lateral_area_um2"])
     cells["flags"] = np.array(
         [flags.joined(f for f in marks if marks[f][k]) for k in range(len(members))]
     )
@@ -66,8 +79,8 @@ def describe_cyst(
     }
     row: dict[str, Any] = {
         "flags": flags.joined(found | {flag for flag, true in holds.items() if true}),
-        "cell_count": len(members),
-        "lumen_count": len(lumens),
+        "cell_count": int((~is_speck & ~is_floating).sum()),
+        "lumen_count": np.nan if is_open else len(lumens),
     }
     for flag in ("missing_face", "odd_volume", "split_cell"):
         row[f"{flag}_ids"] = " ".join(map(str, cells["cell"][marks[flag]]))
@@ -77,6 +90,10 @@ def describe_cyst(
         cells |= positions(cells)
         hull = shape.convex_voxels(tissue_runs) * float(np.prod(anatomy.voxel_size))
         row |= _body_features(anatomy, number, features, hull, axes, is_open)
+        for body in ("tissue", "hollow", "lumen"):
+            row[f"{body}_volume_per_cell_um3"] = (
+                row.get(f"{body}_volume_um3", np.nan) / row["cell_count"]
+            )
     if is_whole and has_lumen:
         linked = (edges["apical"] == 1) | (edges["basal"] == 1)
         links = np.searchsorted(cells["cell"], [edges["cell_a"][linked], edges["cell_b"][linked]])
@@ -86,15 +103,15 @@ def describe_cyst(
             "betweenness": network.betweenness(graph),
         }
         row["assortativity"] = network.assortativity(graph)
-        row["surface_ratio"] = np.nansum(cells["basal_area_um2"]) / np.nansum(
-            cells["apical_area_um2"]
+        basal, apical = (
+            np.nansum(cells[f"{side}_area_um2"][in_wall]) for side in ("basal", "apical")
         )
-    volumes = cells["volume_um3"][~anatomy.is_cut[members]]
+        row["surface_ratio"] = basal / (apical or np.nan)
+    volumes = cells["volume_um3"][in_wall & ~anatomy.is_cut[members]]
     cells["normalised_volume"] = cells["volume_um3"] / (volumes.mean() if len(volumes) else np.nan)
-    lumen_features = {name: values[lumens] for name, values in features.items()} | {
-        "region": lumens
-    }
-    return Cyst(row | summarise(cells), cells, lumen_features, edges)
+    row |= summarise({name: values[in_wall] for name, values in cells.items()})
+    lumen_features = {name: values[lumens] for name, values in features.items()}
+    return Cyst(row, cells, lumen_features | {"region": lumens}, edges)
 
 
 def _cell_flags(cells: Features, has_lumen: bool) -> Features:
@@ -160,5 +177,4 @@ def _body_features(
         row["lumen_fraction"] = bodies["lumen"]["volume_um3"] / bodies["tissue"]["volume_um3"]
     for body, values in bodies.items():
         row |= {f"{body}_{name}": value for name, value in values.items()}
-        row[f"{body}_volume_per_cell_um3"] = values["volume_um3"] / len(members)
     return row

@@ -15,6 +15,7 @@ DOUBTFUL = {
     "missing_face": "Some cell lacks an apical or a basal face.",
     "cells_in_lumen": "Some cell has no basal face, and the lumen lines over 30% of it.",
     "odd_volume": "Some cell's volume is over 3 scaled MADs, and over 20%, from the median.",
+    "speck": "Some label is under 5% of a typical cell.",
     "split_cell": "Some cell is in several pieces.",
     "extra_cavity": "It has a hole smaller than 5% of a cell, which is not counted as a lumen.",
     "touching": "It touches another cyst. Their shared wall counts as basal.",
@@ -22,6 +23,8 @@ DOUBTFUL = {
 }
 FLAGS = EXCLUDING | DOUBTFUL
 SEPARATOR = ";"
+NOT_IN_THE_WALL = ("speck", "cells_in_lumen")
+"""Cells with these flags keep their rows, but stay out of their cyst's means and of plots."""
 
 
 def joined(flags: Iterable[str]) -> str:

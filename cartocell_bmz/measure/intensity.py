@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, grown, voxel_steps
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
 from cartocell_bmz.measure.faces import Faces
 
@@ -13,6 +13,8 @@ FACE_DEPTH_UM = 0.6
 INTERIOR_DEPTH_UM = 1.5
 _BACKGROUND_FROM_UM = 3.0
 _BACKGROUND_TO_UM = 15.0
+# In SDs of one voxel. A face averages some tens of voxels, so this is several standard errors.
+_NOISE_OF_A_FACE = 0.75
 _DETECTOR_BITS = (8, 10, 12, 14, 15, 16)
 
 
@@ -37,7 +39,7 @@ class Photometer:
         body, self._size = anatomy.body, len(anatomy.kind)
         rim = np.zeros(body.cells.shape, bool)
         rim[*anatomy.faces.voxel.T] = True
-        inner = ~_grown(rim, np.maximum(_steps(INTERIOR_DEPTH_UM, anatomy.voxel_size) - 1, 0))
+        inner = ~grown(rim, np.maximum(voxel_steps(INTERIOR_DEPTH_UM, anatomy.voxel_size) - 1, 0))
         self._parts = {
             name: _on_face(anatomy, faces, labels.shape) for name, faces in sides.items()
         }
@@ -53,17 +55,21 @@ class Photometer:
 
     def read(self, channel: Array, ceiling: float | None) -> dict[str, Array]:
         """Give each value per region, under its column's name less the channel's prefix."""
-        around = channel[self._box][self._empty]
-        background = float(np.median(around.astype(np.float32))) if around.size else np.nan
+        around = channel[self._box][self._empty].astype(float)
+        # A median would read low where photons are few; a plain mean, high where there is debris.
+        around = around[around <= np.percentile(around, 98)] if around.size else np.full(1, np.nan)
+        background, floor = around.mean(), _NOISE_OF_A_FACE * around.std()
         values = {
             f"{name}_intensity": samples.means(channel, self._size) - background
             for name, samples in self._parts.items()
         }
-        apical, basal = values["apical_intensity"], values["basal_intensity"]
+        apical, basal = (values[f"{side}_intensity"].clip(0) for side in ("apical", "basal"))
         whole = self._parts["mean"]
         clipped = whole.cell[channel.ravel()[whole.index] == ceiling] if ceiling else whole.cell[:0]
         return values | {
-            "apical_basal_ratio": apical / np.where((basal > 0) & (apical >= 0), basal, np.nan),
+            "apical_basal_ratio": apical / np.where(basal > floor, basal, np.nan),
+            "polarity": (apical - basal)
+            / np.where(np.maximum(apical, basal) > floor, apical + basal, np.nan),
             "background": np.full(self._size, background),
             "saturated": (np.bincount(clipped, minlength=self._size) > 0).astype(float),
         }
@@ -82,25 +88,10 @@ def saturation_level(channel: Array) -> float | None:
     return top if at_top >= 10 and 0 < len(near_top) - at_top < at_top else None
 
 
-def _steps(length_um: float, voxel_size: VoxelSize) -> Array:
-    return np.maximum(np.round(length_um / np.array(voxel_size)), 1).astype(int)
-
-
-def _grown(mask: Array, steps: Array) -> Array:
-    """Dilate with a box. Shifted ORs are ten times as fast as scipy's filters."""
-    mask = mask.copy()
-    for axis, count in enumerate(steps):
-        along = np.moveaxis(mask, axis, 0)
-        for _ in range(count):
-            along[1:] |= along[:-1]
-            along[:-1] |= along[1:]
-    return mask
-
-
 def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples:
     """Take the cell's own voxels down to a fixed depth, each face counting by its area."""
     cells, inward = anatomy.body.cells, -faces.steps()
-    depths = _steps(FACE_DEPTH_UM, anatomy.voxel_size)[faces.axis]
+    depths = voxel_steps(FACE_DEPTH_UM, anatomy.voxel_size)[faces.axis]
     face, depth = np.nonzero(np.arange(depths.max(initial=0)) < depths[:, None])
     voxel = (faces.voxel[face] + inward[face] * depth[:, None]).clip(0, np.array(cells.shape) - 1)
     own = cells[*voxel.T] == faces.cell[face]
@@ -114,9 +105,9 @@ def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples
 
 def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], Array]:
     """Mark the empty space round a body, clear of any tissue's blur if there is room."""
-    corner, margin = anatomy.body.corner, _steps(_BACKGROUND_TO_UM, anatomy.voxel_size)
+    corner, margin = anatomy.body.corner, voxel_steps(_BACKGROUND_TO_UM, anatomy.voxel_size)
     # Every second or third voxel is plenty for a median.
-    stride = _steps(_BACKGROUND_FROM_UM / 2, anatomy.voxel_size)
+    stride = voxel_steps(_BACKGROUND_FROM_UM / 2, anatomy.voxel_size)
     box = tuple(
         map(slice, np.maximum(corner - margin, 0), corner + anatomy.regions.shape + margin, stride)
     )
@@ -128,5 +119,5 @@ def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], A
         )
     ]
     taken |= np.isin(anatomy.kind, (Kind.LUMEN, Kind.GAP))[anatomy.regions[np.ix_(*in_crop)]]
-    clear = ~_grown(taken, np.full(3, 2))
+    clear = ~grown(taken, np.full(3, 2))
     return box, clear if clear.any() else ~taken

@@ -19,7 +19,8 @@ from cartocell_bmz.measure.cells import Features
 from cartocell_bmz.measure.cyst import Cyst, describe_cyst
 from cartocell_bmz.measure.intensity import Photometer, saturation_level
 from cartocell_bmz.measure.options import MeasureSettings
-from cartocell_bmz.measure.tidy import dissect_all, tidy_labels
+from cartocell_bmz.measure.repair import dissect_all
+from cartocell_bmz.measure.tidy import tidy_labels
 
 Channels = Sequence[Callable[[], Array]]
 """A reader for each channel, so that only one need be in memory at a time."""

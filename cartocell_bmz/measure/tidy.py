@@ -1,17 +1,18 @@
 """Bringing any program's labels to one form: cells that share walls, and 0 for all else."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
-from cartocell_bmz.measure.bodies import bodies_of, home_lumps, lump_of_each_run
+from cartocell_bmz.grid import Array, VoxelSize, grown, voxel_steps
+from cartocell_bmz.measure.bodies import grouped, home_lumps, lump_of_each_run
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.segment.voronoi import cavities
 
 WIDEST_GAP_UM = 2.0
 
 _SLITS_PER_WALL_WHEN_GAPPED = 0.25
+_LINING_A_LUMEN = 0.6
 _SMALLEST_REUSED_ID_IN_CELLS = 0.2
 
 
@@ -48,7 +49,13 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
     _, first_run = np.unique(piece, return_index=True)
     typical = np.median(voxels[first_run][at_home[first_run]])
     relabelled = runs.label.copy()
-    lumens = _lumen_pieces(labels, runs, piece, lump[first_run], voxels[first_run] / typical)
+    central = _central_pieces(labels, runs, piece, lump, voxel_size)
+    size = voxels[first_run[central]] / typical
+    lumens = central[(size > 2) | (size < 0.5)]
+    for unsure in runs.label[first_run[np.setdiff1d(central, lumens)]][:3]:
+        notes.append(
+            f"Label {unsure} is buried among most cells. If it is a lumen, give --lumen-label {unsure}."
+        )
     if len(lumens):
         relabelled[np.isin(piece, lumens)] = 0
         former_lumens = runs.start[first_run[lumens]]
@@ -63,31 +70,6 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
         labels = labels.astype(np.promote_types(labels.dtype, np.min_scalar_type(relabelled.max())))
         labels[labels > 0] = np.repeat(relabelled, runs.length)
     return Tidied(labels, notes, former_lumens)
-
-
-def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Anatomy]]:
-    """Dissect each body, sealing any cyst that is open only through narrow gaps between cells."""
-    anatomies, labels, sealed = [], tidied.cells, 0
-    for body in bodies_of(tidied.cells):
-        anatomy = dissect(body, voxel_size)
-        if anatomy.is_open.any():
-            closed = dissect(replace(body, cells=close_gaps(body.cells, voxel_size)), voxel_size)
-            inner, start = closed.body.cells[1:-1, 1:-1, 1:-1], body.corner + 1
-            box = tuple(map(slice, start, start + inner.shape))
-            added = inner != body.cells[1:-1, 1:-1, 1:-1]
-            is_better = (
-                len(closed.is_open) == len(anatomy.is_open)
-                and closed.is_open.sum() < anatomy.is_open.sum()
-            )
-            if is_better and (closed.kind == Kind.LUMEN).any() and not labels[box][added].any():
-                labels = labels if sealed else labels.copy()
-                labels[box][added] = body.ids[inner[added]]
-                anatomy, sealed = closed, sealed + 1
-        anatomies.append(anatomy)
-    notes = [
-        f"Cysts that were open only through gaps of up to {WIDEST_GAP_UM:g} µm were sealed: {sealed}."
-    ]
-    return Tidied(labels, tidied.notes + notes * bool(sealed), tidied.former_lumens), anatomies
 
 
 def _background_label(labels: Array) -> int | None:
@@ -154,22 +136,30 @@ def _closed(labels: Array, voxel_size: VoxelSize) -> Array:
     return closed
 
 
-def _lumen_pieces(labels: Array, runs: Runs, piece: Array, lump: Array, size: Array) -> Array:
-    """Find labels that are buried, unlike a cell in size, and lined by most of their lump's cells.
-
-    `lump` and `size`, in typical cells, have one entry per piece.
-    """
-    lump_cells = np.bincount(lump)[lump]
-    found = []
-    for candidate in np.flatnonzero(((size > 2) | (size < 0.5)) & (lump_cells > 6)):
-        own = runs[piece == candidate]
-        low, high = own.bounds()
-        crop = labels[*map(slice, (low - 1).clip(0), high + 1)]
-        inside, touching = crop == own.label[0], []
-        for axis in range(3):
-            ids, mask = np.moveaxis(crop, axis, 0), np.moveaxis(inside, axis, 0)
-            touching += [ids[1:][mask[:-1] & ~mask[1:]], ids[:-1][mask[1:] & ~mask[:-1]]]
-        around = np.concatenate(touching)
-        if (around == 0).mean() < 0.05 and len(np.unique(around)) >= 0.6 * lump_cells[candidate]:
-            found.append(candidate)
+def _central_pieces(
+    labels: Array, runs: Runs, piece: Array, lump: Array, voxel_size: VoxelSize
+) -> Array:
+    """Find labels that lie inside their lump, with most of its cells within a gap's width of them."""
+    found, margin = [], voxel_steps(WIDEST_GAP_UM, voxel_size)
+    for members in grouped(np.arange(len(lump)), lump):
+        pieces = grouped(members, piece[members])
+        if len(pieces) <= 6:
+            continue
+        low, high = map(np.array, zip(*(runs[own].bounds() for own in pieces), strict=True))
+        is_inside = ((low > low.min(axis=0) + 1) & (high < high.max(axis=0) - 1)).all(axis=1)
+        for index in np.flatnonzero(is_inside):
+            first, last = low[index] - margin, high[index] + margin
+            # Comparing boxes is cheap, and rules out nearly every cell.
+            if ((low < last) & (high > first)).all(axis=1).mean() < _LINING_A_LUMEN:
+                continue
+            crop = labels[*map(slice, first.clip(0), last)]
+            inside = crop == runs.label[pieces[index][0]]
+            near = np.setdiff1d(crop[grown(inside, margin)], [0])
+            is_buried = not (grown(inside, np.ones(3, int)) & _open_space(crop)).any()
+            if len(near) - 1 >= _LINING_A_LUMEN * len(pieces) and is_buried:
+                found.append(piece[pieces[index][0]])
     return np.array(found, int)
+
+
+def _open_space(crop: Array) -> Array:
+    return np.asarray((crop == 0) & (cavities(crop > 0) == 0))

@@ -114,8 +114,8 @@ def corner_plot(shares: pd.DataFrame, feature: str) -> Canvas:
     panel = Panel(canvas, 0.75, 0.6, width, 1.8, (-0.6, len(groups) - 0.4), (0, 1.05 * tallest))
     panel.frame("", "Low cells at the bottom (%)", [shortened(group, 18) for group in groups])
     for (group, name), (mean, deviation) in summary.iterrows():
-        bar = 0.8 / len(classes)
-        x = groups.index(group) - 0.4 + (classes.index(name) + 0.5) * bar
+        bar, own = 0.8 / len(classes), [c for c in classes if (group, c) in summary.index]
+        x = groups.index(group) + (own.index(name) - (len(own) - 1) / 2) * bar
         panel.bars([x], [mean], bar, group_colour(SHAPE_CLASSES.index(name)))
         canvas.line(*panel.at([x, x], [max(mean - deviation, 0), mean + deviation]))
     return canvas

@@ -72,16 +72,18 @@ def polygon_plot(cysts: pd.DataFrame, split_by: str) -> tuple[Canvas, pd.DataFra
     sides = ("apical", "basal", "lateral")
     names = [f"{side}_polygons_{n}" for side in sides for n in POLYGON_SIDES]
     data = cysts[["image", "cyst", split_by, *names]]
-    means = data.groupby(split_by, sort=False)[names].mean().fillna(0) * 100
+    means = data.groupby(split_by, sort=False)[names].mean() * 100
     canvas = Canvas(9, 2.5)
     canvas.legend(
         0.75, 0.15, [(shortened(g, 16), group_colour(k)) for k, g in enumerate(means.index)]
     )
     for column, side in enumerate(sides):
-        tallest = max(means.to_numpy().max(initial=0), 1)
+        tallest = max(means.fillna(0).to_numpy().max(initial=0), 1)
         panel = Panel(canvas, 0.75 + 3 * column, 0.4, 2.1, 1.6, (-0.6, 7.6), (0, 1.05 * tallest))
         panel.frame(f"{side.capitalize()} neighbours", "Cells (%)", list(map(str, POLYGON_SIDES)))
-        for k, shares in enumerate(means.filter(like=side).to_numpy()):
+        if means.filter(like=side).isna().all(axis=None):
+            canvas.text(panel.left + panel.width / 2, panel.top + panel.height / 2, "undefined")
+        for k, shares in enumerate(means.filter(like=side).fillna(0).to_numpy()):
             width = 0.8 / len(means)
             panel.bars(np.arange(8) - 0.4 + (k + 0.5) * width, shares, width, group_colour(k))
     return canvas, data

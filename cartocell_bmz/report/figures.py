@@ -12,6 +12,7 @@ from cartocell_bmz.report.comparison_plots import comparison_plot, polygon_plot
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.maps import Projection, map_sheet
 from cartocell_bmz.stats.cartography import corner_shares, mapped_cells, scutoid_profiles
+from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, is_excluded
 
 Drawn = Iterator[tuple[Figure, Canvas, pd.DataFrame]]
 
@@ -30,6 +31,12 @@ def draw_figures(content: Content) -> Drawn:
     cells = content.cells[content.cells["cyst_status"] != "excluded"]
     if len(cysts):
         yield from _whole_cysts(content, cysts)
+    everything = content.cysts.assign(**{EXCLUDED_SHARE: is_excluded(content.cysts)})
+    if everything[EXCLUDED_SHARE].sum() and everything["condition"].nunique() > 1:
+        plot = comparison_plot(
+            everything, [EXCLUDED_SHARE], content.design.factor, paired=not content.design.unpaired
+        )
+        yield Figure("excluded", "cysts", "The share of cysts that were left out."), *plot
     features = _mapped_features(content)
     for feature in features:
         yield from _cartography(cells, feature, content.split_by)
@@ -111,7 +118,9 @@ def _maps(content: Content, features: list[str]) -> Drawn:
     cysts = cysts.assign(
         turn=cysts.groupby([content.split_by, "left_out"], dropna=False).cumcount()
     )
-    cysts = cysts[cysts["cell_count"] > 1].sort_values(["left_out", "turn"], kind="stable")
+    cysts = cysts[~cysts["flags"].str.contains("too_few_cells")].sort_values(
+        ["left_out", "turn"], kind="stable"
+    )
     shown: set[str] = set()
     for sheet, start in enumerate(range(0, len(cysts), _CYSTS_PER_SHEET), start=1):
         prepared = []

@@ -51,7 +51,10 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         appearing=_rows(compared[~compared["differs"] & compared["changes"]]),
         tested_count=int(compared["p"].notna().sum()),
         untested_notes=list(compared.loc[compared["p"].isna(), "note"].unique()),
-        other_findings=_rows(tests[tests["differs"] & ~tests.index.isin(compared.index)]),
+        by_level=_rows(tests[tests["differs"] & (tests["within"] != "")]),
+        other_findings=_rows(
+            tests[tests["differs"] & (tests["within"] == "") & ~tests.index.isin(compared.index)]
+        ),
         families={family: _rows(rows) for family, rows in tests.groupby("family", sort=False)},
         left_out=_rows(content.left_out),
         failed=_rows(content.images[content.images["status"] == "failed"]),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.flags import NOT_IN_THE_WALL
 
 BANDS = ("0-0.25", "0.25-0.5", "0.5-0.75", "0.75-1")
 ELEVATION_BINS = np.linspace(-90, 90, 11)
@@ -30,6 +31,8 @@ def mapped_cells(cells: pd.DataFrame, feature: str, split_by: str) -> pd.DataFra
     """Give the cells that have a position and a value, with their `group`, `value` and `band`."""
     kept = ["image", "cyst", "cell", "replicate", "shape_class", "radius", "elevation_deg"]
     kept += ["z_position", "xy_position", feature]
+    if "flags" in cells:
+        cells = cells[~cells["flags"].str.contains("|".join(NOT_IN_THE_WALL))]
     table = cells[[name for name in kept if name in cells]]
     table = table.assign(group=cells[split_by], value=scaled_within_cysts(cells, feature))
     table = table.dropna(subset=["group", "value", "radius", "z_position", "xy_position"])

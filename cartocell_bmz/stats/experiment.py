@@ -18,7 +18,7 @@ from cartocell_bmz.stats.cartography import (
     mapped_cells,
 )
 from cartocell_bmz.stats.inference import Finding
-from cartocell_bmz.stats.nested import Units, compare, contrasts, unit_means
+from cartocell_bmz.stats.nested import Units, compare, contrasts, interaction, unit_means
 
 EXCLUDED_SHARE = "excluded_share"
 PAPER_FEATURES = (
@@ -30,7 +30,7 @@ _CYST_FEATURES = (
     *("tissue_aspect_ratio", "tissue_solidity", "surface_ratio"),
     *("mean_lateral_area_um2", "mean_lateral_neighbours", "mean_scutoid"),
 )
-_TESTED_PER_CHANNEL = ("mean_intensity", "apical_basal_ratio")
+_TESTED_PER_CHANNEL = ("mean_intensity", "polarity")
 _GRADIENTS = ("height_um", "apical_area_um2", "basal_area_um2", "volume_um3", "scutoid")
 _KEYS = ["feature", "group_a", "group_b", "within", "family"]
 
@@ -99,10 +99,17 @@ def _corrected(
     scaled = (
         (table["mean_a"] > 0)
         & (table["group_b"] != "")
+        & (table["family"] != "interaction")
         & ~table["feature"].astype(str).str.startswith("gradient_")
     )
     table["effect_percent"] = 100 * table["effect"] / table["mean_a"].where(scaled)
     return table.sort_values("family", key=lambda family: family != "primary", kind="stable")
+
+
+def is_excluded(cysts: pd.DataFrame) -> Array:
+    """Give 1 for an excluded cyst and 0 for the others; NaN for debris, which is no cyst."""
+    is_debris = cysts["flags"].str.contains("too_few_cells") if "flags" in cysts else False
+    return np.where(is_debris, np.nan, cysts["status"] == "excluded")
 
 
 def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> Units:
@@ -120,9 +127,10 @@ def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> Unit
     values = (
         cysts.reindex(columns=names).astype(float).where(cysts["status"].isin(statuses), axis=0)
     )
+    if "cell_count" in names and "flags" in cysts:
+        values.loc[cysts["flags"].str.contains("cut_by_edge"), "cell_count"] = np.nan
     if EXCLUDED_SHARE in names:
-        is_debris = cysts["flags"].str.contains("too_few_cells") if "flags" in cysts else False
-        values[EXCLUDED_SHARE] = np.where(is_debris, np.nan, cysts["status"] == "excluded")
+        values[EXCLUDED_SHARE] = is_excluded(cysts)
     return Units.of(keys, values)
 
 
@@ -136,28 +144,53 @@ def _group_rows(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) ->
         keys = [feature, *names, within, family]
         return dict(zip(_KEYS, keys, strict=True)) | {"unit": unit} | vars(found)
 
-    def test(feature: str, a: Array, b: Array) -> Finding:
-        is_share = feature == EXCLUDED_SHARE and unit == "cyst"
-        if design.as_in_paper and not is_share:
-            return inference.papers_choice(unit_means(a), unit_means(b))
-        return compare(a, b, is_share=is_share)
+    def test(feature: str, a: Any, b: Any) -> Finding:
+        """Compare two parts of a feature's (condition, level, unit) array, given their indices."""
+        cube = units.means[feature]
+        if feature == EXCLUDED_SHARE:
+            floor = _sampling_error(*((cube[part], units.counts[part]) for part in (a, b)))
+            return compare(cube[a], cube[b], is_share=unit == "cyst", least_error=floor)
+        if design.as_in_paper:
+            return inference.papers_choice(unit_means(cube[a]), unit_means(cube[b]))
+        return compare(cube[a], cube[b])
 
     for feature, cube in units.means.items():
         family = "primary" if feature in design.primary else "features"
         for a, b in contrasts(conditions, design.control):
             names = conditions[a], conditions[b]
-            yield row(feature, family, names, test(feature, cube[a], cube[b]))
+            yield row(feature, family, names, test(feature, a, b))
             for k, level in enumerate(levels if len(levels) > 1 else []):
-                found = test(feature, cube[a, [k]], cube[b, [k]])
-                yield row(feature, f"within {design.factor}", names, found, level)
+                yield row(
+                    feature,
+                    f"within {design.factor}",
+                    names,
+                    test(feature, (a, [k]), (b, [k])),
+                    level,
+                )
+            for first, later in contrasts(levels, levels[0]):
+                found = interaction(cube[a, [first, later]], cube[b, [first, later]])
+                yield row(
+                    feature, "interaction", names, found, f"{levels[later]} against {levels[first]}"
+                )
         for a, b in contrasts(levels, None):
-            found = test(feature, cube[:, a], cube[:, b])
+            found = test(feature, np.s_[:, a], np.s_[:, b])
             yield row(feature, f"between {design.factor}", (levels[a], levels[b]), found)
         if feature.startswith("gradient_"):
             for condition, table in zip(conditions, cube, strict=True):
                 yield row(
                     feature, "gradients", (condition, ""), inference.one_sample_t(unit_means(table))
                 )
+
+
+def _sampling_error(*groups: tuple[Array, Array]) -> float:
+    """Give the error that counting so few cysts puts on a difference of shares (Agresti and Caffo).
+
+    Without it, none against all excluded in every culture would have no error, and so no test.
+    """
+    counted = [(np.nansum(shares * counts), np.nansum(counts)) for shares, counts in groups]
+    if not any(ones for ones, _ in counted):
+        return 0
+    return float(np.sqrt(sum((ones + 1) * (n - ones + 1) / (n + 2) ** 3 for ones, n in counted)))
 
 
 def _trend_rows(cells: pd.DataFrame, design: Design) -> Iterator[Row]:

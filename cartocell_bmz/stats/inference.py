@@ -12,6 +12,8 @@ from cartocell_bmz.grid import Array
 FEWEST_UNITS = 3
 ALPHA = 0.05
 
+_TOO_FEW = f"Too few units: a test needs {FEWEST_UNITS} a group."
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -33,11 +35,7 @@ def _started(test: str, a: Array, b: Array | None = None) -> Finding:
     """Describe the data, with a note if there is too little to test."""
     groups = [a] if b is None else [a, b]
     means = [float(group.mean()) if len(group) else math.nan for group in groups]
-    note = (
-        f"Too few units: a test needs {FEWEST_UNITS} a group."
-        if min(map(len, groups)) < FEWEST_UNITS
-        else ""
-    )
+    note = _TOO_FEW if min(map(len, groups)) < FEWEST_UNITS else ""
     if b is None:
         return Finding(test, len(a), mean_a=means[0], effect=means[0], note=note)
     return Finding(test, len(a), len(b), *means, effect=means[1] - means[0], note=note)
@@ -63,20 +61,39 @@ def one_sample_t(values: Array) -> Finding:
     return found if found.note else _with_t(found, _squared_error(values) ** 0.5, len(values) - 1)
 
 
-def paired_t(a: Array, b: Array) -> Finding:
-    """Test the mean of b - a against 0."""
+def paired_t(a: Array, b: Array, least_error: float = 0) -> Finding:
+    """Test the mean of b - a against 0, with a standard error of at least `least_error`."""
     found = _started("paired t", a, b)
-    return found if found.note else _with_t(found, _squared_error(b - a) ** 0.5, len(a) - 1)
+    return (
+        found
+        if found.note
+        else _with_t(found, max(_squared_error(b - a) ** 0.5, least_error), len(a) - 1)
+    )
 
 
-def welch_t(a: Array, b: Array) -> Finding:
+def welch_t(a: Array, b: Array, least_error: float = 0) -> Finding:
     """Compare two means, whatever the two variances."""
     found = _started("Welch t", a, b)
-    if found.note:
-        return found
-    u, v = _squared_error(a), _squared_error(b)
-    freedom = (u + v) ** 2 / (u**2 / (len(a) - 1) + v**2 / (len(b) - 1)) if u + v else 1
-    return _with_t(found, (u + v) ** 0.5, freedom)
+    return found if found.note else _with_welch(found, [a, b], least_error)
+
+
+def welch_interaction(a1: Array, a2: Array, b1: Array, b2: Array) -> Finding:
+    """Compare a2 - a1 with b2 - b1, for four separate groups."""
+    groups = [a1, a2, b1, b2]
+    found = Finding("Welch t", len(a1) + len(a2), len(b1) + len(b2))
+    if min(map(len, groups)) < FEWEST_UNITS:
+        return replace(found, note=_TOO_FEW)
+    a, b = float(a2.mean() - a1.mean()), float(b2.mean() - b1.mean())
+    return _with_welch(replace(found, mean_a=a, mean_b=b, effect=b - a), groups)
+
+
+def _with_welch(finding: Finding, groups: list[Array], least_error: float = 0) -> Finding:
+    parts, sizes = (
+        np.array([_squared_error(group) for group in groups]),
+        np.array([len(group) for group in groups]),
+    )
+    freedom = parts.sum() ** 2 / (parts**2 / (sizes - 1)).sum() if parts.any() else min(sizes) - 1
+    return _with_t(finding, max(parts.sum() ** 0.5, least_error), freedom)
 
 
 def student_t(a: Array, b: Array) -> Finding:
@@ -110,7 +127,13 @@ def adjusted_t(a: Array, b: Array, covariates: Array) -> Finding:
     error = float(weights @ (residual_maker @ values) ** 2) ** 0.5
     # Bell and McCaffrey's degrees of freedom, which keep the level right with few units.
     freedom = (weights @ np.diag(residual_maker)) ** 2 / (weights @ residual_maker**2 @ weights)
-    return _with_t(replace(found, effect=float(solver[0] @ values)), error, freedom)
+    effect, note = (
+        float(solver[0] @ values),
+        "The second mean is adjusted to the first group's levels.",
+    )
+    return _with_t(
+        replace(found, mean_b=found.mean_a + effect, effect=effect, note=note), error, freedom
+    )
 
 
 def fisher_exact(a: Array, b: Array) -> Finding:

@@ -18,6 +18,8 @@ class Units:
     conditions: list[str]
     levels: list[str]
     means: dict[str, Array]
+    counts: Array
+    """The specimens behind each mean, used or not."""
 
     @classmethod
     def of(cls, cysts: pd.DataFrame, values: pd.DataFrame) -> "Units":
@@ -28,9 +30,15 @@ class Units:
         keys = [pd.factorize(cysts[name]) for name in ("condition", "level", "unit", "specimen")]
         specimens = values.astype(float).groupby([codes for codes, _ in keys]).mean()
         units = specimens.groupby(level=[0, 1, 2]).mean()
-        cube = np.full((values.shape[1], *(len(names) for _, names in keys[:3])), np.nan)
+        units["count"] = specimens.groupby(level=[0, 1, 2]).size()
+        cube = np.full((units.shape[1], *(len(names) for _, names in keys[:3])), np.nan)
         cube[:, *(units.index.get_level_values(k) for k in range(3))] = units.to_numpy().T
-        return cls(list(keys[0][1]), list(keys[1][1]), dict(zip(values.columns, cube, strict=True)))
+        return cls(
+            list(keys[0][1]),
+            list(keys[1][1]),
+            dict(zip(values.columns, cube, strict=False)),
+            cube[-1],
+        )
 
 
 def unit_means(table: Array) -> Array:
@@ -42,7 +50,7 @@ def unit_means(table: Array) -> Array:
     )
 
 
-def compare(a: Array, b: Array, *, is_share: bool = False) -> Finding:
+def compare(a: Array, b: Array, *, is_share: bool = False, least_error: float = 0) -> Finding:
     """Compare two (level, unit) tables, like level with like.
 
     Units in both groups make the test paired. Each unit gives one value however many levels it
@@ -57,19 +65,34 @@ def compare(a: Array, b: Array, *, is_share: bool = False) -> Finding:
     in_a, in_b = ~np.isnan(a), ~np.isnan(b)
     both = in_a & in_b
     pairs, units = int(both.any(axis=0).sum()), int((in_a | in_b).any(axis=0).sum())
-    if pairs >= FEWEST_UNITS or 0 < pairs == units:
-        found = inference.paired_t(*(unit_means(np.where(both, t, np.nan)) for t in (a, b)))
+    if (pairs >= FEWEST_UNITS and pairs >= units / 2) or 0 < pairs == units:
+        first, second = (unit_means(np.where(both, t, np.nan)) for t in (a, b))
+        found = inference.paired_t(first, second, least_error)
         return _noting(found, f"Left out for lack of a partner: {units - pairs}." * (units > pairs))
 
     mix = np.concatenate([_level_shares(in_a), _level_shares(in_b)])
-    values = unit_means(a), unit_means(b)
+    values = (unit_means(a), unit_means(b))
     if len(mix) and np.ptp(mix, axis=0).max() > 1e-9:
         found = inference.adjusted_t(*values, mix)
     elif is_share and np.isin(np.concatenate(values), (0, 1)).all():
         found = inference.fisher_exact(*values)
     else:
-        found = inference.welch_t(*values)
+        found = inference.welch_t(*values, least_error)
     return _noting(found, "Too few pairs for a paired test." * (pairs > 0))
+
+
+def interaction(a: Array, b: Array) -> Finding:
+    """Test whether the change from the first to the second of two levels differs between groups."""
+    changes = [(table[1] - table[0])[None] for table in (a, b)]
+    if all(len(unit_means(change)) >= FEWEST_UNITS for change in changes):
+        return compare(*changes)
+    effects = [(b[level] - a[level])[None] for level in range(2)]
+    if all(len(unit_means(effect)) >= FEWEST_UNITS for effect in effects):
+        # Each level has cultures of its own, so the means are not those of a and b.
+        return replace(compare(*effects), mean_a=np.nan, mean_b=np.nan)
+    return inference.welch_interaction(
+        *(unit_means(table[[level]]) for table in (a, b) for level in range(2))
+    )
 
 
 def _level_shares(present: Array) -> Array:

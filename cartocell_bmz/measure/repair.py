@@ -1,0 +1,66 @@
+"""Repairs to labels that only a body's anatomy shows the need for."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from cartocell_bmz.grid import VoxelSize
+from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
+from cartocell_bmz.measure.bodies import bodies_of
+from cartocell_bmz.measure.tidy import WIDEST_GAP_UM, Tidied, close_gaps
+
+
+def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Anatomy]]:
+    """Dissect and repair each body."""
+    anatomies, labels, repaired = [], tidied.cells, Counter[str]()
+    for body in bodies_of(tidied.cells):
+        anatomy = dissect(body, voxel_size)
+        for note, repair in _REPAIRS.items():
+            mended = repair(anatomy)
+            if mended is None:
+                continue
+            old, new = (a.body.cells[1:-1, 1:-1, 1:-1] for a in (anatomy, mended))
+            box = tuple(map(slice, body.corner + 1, body.corner + 1 + new.shape))
+            if not labels[box][new != old].any():
+                labels = labels if repaired else labels.copy()
+                labels[box][new != old] = body.ids[new[new != old]]
+                anatomy = mended
+                repaired[note] += 1
+        anatomies.append(anatomy)
+    notes = [*tidied.notes, *repaired]
+    if len(anatomies) >= 10 and all(anatomy.body.count == 1 for anatomy in anatomies):
+        notes.append(
+            f"No cells touch, or come within {WIDEST_GAP_UM:g} µm. Labels must fill whole cells."
+        )
+    return Tidied(labels, notes, tidied.former_lumens), anatomies
+
+
+def _sealed(anatomy: Anatomy) -> Anatomy | None:
+    if not anatomy.is_open.any():
+        return None
+    body, voxel_size = anatomy.body, anatomy.voxel_size
+    closed = dissect(replace(body, cells=close_gaps(body.cells, voxel_size)), voxel_size)
+    is_better = (
+        len(closed.is_open) == len(anatomy.is_open) and closed.is_open.sum() < anatomy.is_open.sum()
+    )
+    return closed if is_better and (closed.kind == Kind.LUMEN).any() else None
+
+
+def _with_whole_cells(anatomy: Anatomy) -> Anatomy | None:
+    """Fill the holes that lie within one cell, as a nucleus or a vacuole does."""
+    faces, size = anatomy.faces, len(anatomy.kind)
+    lowest, highest = np.full(size, size, faces.cell.dtype), np.zeros(size, faces.cell.dtype)
+    np.minimum.at(lowest, faces.other, faces.cell)
+    np.maximum.at(highest, faces.other, faces.cell)
+    is_hole = (lowest == highest) & np.isin(anatomy.kind, (Kind.LUMEN, Kind.GAP))
+    if not is_hole.any():
+        return None
+    cells = anatomy.body.cells + (highest * is_hole)[anatomy.regions]
+    return dissect(replace(anatomy.body, cells=cells), anatomy.voxel_size)
+
+
+_REPAIRS = {
+    f"A cyst that was open only through gaps of up to {WIDEST_GAP_UM:g} µm was sealed.": _sealed,
+    "Holes inside single cells were filled.": _with_whole_cells,
+}
