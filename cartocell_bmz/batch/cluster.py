@@ -1,9 +1,6 @@
 """Running tasks on Dask: on a scheduler that is there already, or in Slurm jobs of our own."""
 
 import logging
-import shlex
-import subprocess
-import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +11,6 @@ from cartocell_bmz.batch.settings import Settings
 from cartocell_bmz.batch.task import Outcome, Task, died, perform
 from cartocell_bmz.errors import CartoCellError, UsageError
 
-_LOOPBACK = "127.0.0.1"
 _SECONDS_BETWEEN_CHECKS = 10
 
 _log = logging.getLogger(__name__)
@@ -26,12 +22,14 @@ def on_dask(
     """Yield outcomes as they finish. Workers must see the inputs under the same paths."""
     try:
         import distributed
+
+        from cartocell_bmz.batch.slurm import check_jobs_alive, slurm_cluster
     except ImportError as error:
         raise UsageError(
             'This needs the cluster extra. In the source folder: pip install ".[cluster]"'
         ) from error
     with ExitStack() as stack:
-        cluster = _slurm_cluster(stack, settings, output) if settings.slurm else None
+        cluster = stack.enter_context(slurm_cluster(settings, output)) if settings.slurm else None
         client = stack.enter_context(_connected(cluster or settings.scheduler))
         busy: dict[Any, Task] = {}
         while True:
@@ -47,7 +45,10 @@ def on_dask(
                     list(busy), _SECONDS_BETWEEN_CHECKS, "FIRST_COMPLETED"
                 ).done
             except TimeoutError:
-                _check_workers(client, cluster, output)
+                if not client.nthreads():
+                    _log.info("Waiting for workers.")
+                    if cluster:
+                        check_jobs_alive(cluster, output)
                 continue
             for future in finished:
                 yield _outcome(future, busy.pop(future))
@@ -60,9 +61,7 @@ def _connected(target: Any) -> Any:
     if is_file and not Path(target).is_file():
         raise UsageError(f"The scheduler file {target} does not exist. Start the scheduler first.")
     try:
-        return Client(
-            **{"scheduler_file" if is_file else "address": target}, set_as_default=False, timeout=15
-        )
+        return Client(**{"scheduler_file" if is_file else "address": target}, timeout=15)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise UsageError(f"Cannot reach the Dask scheduler at {target}: {error}") from error
 
@@ -80,61 +79,3 @@ def _outcome(future: Any, task: Task) -> Outcome:
             "cartocell-bmz, then run the same command to go on."
         ) from error
     return outcome
-
-
-def _slurm_cluster(stack: ExitStack, settings: Settings, output: Path) -> Any:
-    """Submit the jobs. They connect over TLS, with keys that only this user can read."""
-    from dask_jobqueue import SLURMCluster
-
-    logs = output.resolve() / "slurm"
-    logs.mkdir(exist_ok=True)
-    keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=output.resolve()))
-    where = {"interface": settings.interface} if settings.interface else {"host": _LOOPBACK}
-    listening = [] if settings.interface else ["--host", _LOOPBACK]
-    try:
-        cluster = SLURMCluster(
-            cores=1,
-            processes=1,
-            job_cpu=settings.slurm_cores,
-            memory=settings.slurm_memory,
-            walltime=settings.slurm_time,
-            queue=settings.slurm_partition,
-            job_name="cartocell-bmz",
-            job_extra_directives=[
-                f"--output={shlex.quote(str(logs / '%j.log'))}",
-                *settings.slurm_option,
-            ],
-            security=True,
-            shared_temp_directory=keys,
-            interface=settings.interface,
-            scheduler_options=where | {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-            worker_extra_args=[
-                *listening,
-                "--no-dashboard",
-                "--dashboard-address",
-                f"{_LOOPBACK}:0",
-            ],
-        )
-        stack.enter_context(cluster)
-        cluster.scale(jobs=settings.workers)
-        cluster.sync(cluster._correct_state)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise UsageError(f"Cannot start the Slurm jobs: {error}") from error
-    _log.info("Submitted %d Slurm jobs.", settings.workers)
-    return cluster
-
-
-def _check_workers(client: Any, cluster: Any, output: Path) -> None:
-    if client.nthreads():
-        return
-    if cluster:
-        jobs = ",".join(str(job.job_id) for job in cluster.workers.values())
-        queue = subprocess.run(
-            ["squeue", "--noheader", "--jobs", jobs], capture_output=True, check=False
-        )
-        if not queue.stdout.strip():
-            raise CartoCellError(
-                f"The Slurm jobs have ended; their logs are in {output / 'slurm'}. Jobs on other "
-                "computers need --interface, such as --interface ib0. Run again to go on."
-            )
-    _log.info("Waiting for workers.")

@@ -71,7 +71,7 @@ def build_tables(
             "image", key=by_image.index.get_indexer, kind="stable", ignore_index=True
         )
         tables[name] = columns.typed(
-            name, table.assign(condition="", cyst_status=""), channel_count
+            name, table.copy().assign(condition="", cyst_status=""), channel_count
         )
     tables["images"] = columns.typed("images", images)
     cysts, cells = tables["cysts"], tables["cells"]
@@ -81,7 +81,8 @@ def build_tables(
     cells["cyst_status"] = of_own_cyst(cells, cysts, "status")
     _turn_over(cysts, cells, by_image.index[by_image["top"] == "first"])
     for name in ("images", "cysts", "cells"):
-        table = tables[name]
+        # Turning over splits the table into a block per column, and a copy joins them again.
+        table = tables[name] = tables[name].copy()
         table["condition"] = table["image"].map(by_image["condition"]).astype("string")
         extra = [column for column in study.sheet_columns.values() if column != "condition"]
         for offset, column in enumerate(extra, start=table.columns.get_loc("condition") + 1):
