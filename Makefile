@@ -6,7 +6,7 @@ demo: .venv/installed
 	.venv/bin/cartocell-bmz demo --overwrite
 
 test: .venv-dev/installed build/biapy-3.1-py3-none-any.whl
-	.venv-dev/bin/pytest
+	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -81,10 +81,12 @@ def main():
     )
     tally = sum(tallies, Counter())
     print(
-        f"Found {tally['found']} of {tally['whole']} whole cysts, with {tally['touching']} touching pairs"
+        f"Found {tally['found']} of {tally['whole']} whole cysts, with "
+        f"{tally['touching']} touching pairs"
     )
     print(
-        f"Cell F1 at IoU 0.5: {sum(in_field, Matching()).f1:.3f} in the fields, {sum(alone, Matching()).f1:.3f} cropped"
+        f"Cell F1 at IoU 0.5: {sum(in_field, Matching()).f1:.3f} in the fields, "
+        f"{sum(alone, Matching()).f1:.3f} cropped"
     )
     if real_data.CYST.exists():
         cropped, pasted = pasted_point_scores(model)

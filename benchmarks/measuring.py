@@ -1,4 +1,4 @@
-"""Time the measuring of a cyst, and of one with ten times the cells: python benchmarks/measuring.py."""
+"""Time the measuring of 100 cells and of 1,000: python benchmarks/measuring.py."""
 
 import statistics
 import timeit

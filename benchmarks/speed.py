@@ -1,6 +1,6 @@
-"""Time `predict` on two cores, start-up and report included: python benchmarks/speed.py. Linux only.
+"""Time `predict` on two cores, start-up and report included: python benchmarks/speed.py.
 
-Memory is the peak of the command and its workers together.
+Linux only. Memory is the peak of the command and its workers together.
 """
 
 import argparse

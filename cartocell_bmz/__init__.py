@@ -14,17 +14,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cartocell_bmz.api import (
+        Segmentation,
+        measure_labels,
+        read_image,
+        read_labels,
+        segment_image,
+        write_labels,
+    )
     from cartocell_bmz.batch.measure import measure_files
     from cartocell_bmz.batch.predict import predict
     from cartocell_bmz.batch.rebuild import rebuild_report
     from cartocell_bmz.batch.settings import Settings
     from cartocell_bmz.errors import CartoCellError
     from cartocell_bmz.image import as_image
-    from cartocell_bmz.io.images import read_image
-    from cartocell_bmz.io.labels import read_labels, write_labels
-    from cartocell_bmz.measure.pipeline import Measurements, measure_labels
+    from cartocell_bmz.measure.pipeline import Measurements
     from cartocell_bmz.runtime.model import Model, load_model
-    from cartocell_bmz.segment.pipeline import Segmentation, segment_image
     from cartocell_bmz.simulate.sample import simulate_cyst
     from cartocell_bmz.stats.matching import match_labels
 
@@ -52,20 +57,20 @@ _HOMES = {
     "CartoCellError": "errors",
     "Measurements": "measure.pipeline",
     "Model": "runtime.model",
-    "Segmentation": "segment.pipeline",
+    "Segmentation": "api",
     "Settings": "batch.settings",
     "as_image": "image",
     "load_model": "runtime.model",
     "match_labels": "stats.matching",
     "measure_files": "batch.measure",
-    "measure_labels": "measure.pipeline",
+    "measure_labels": "api",
     "predict": "batch.predict",
-    "read_image": "io.images",
-    "read_labels": "io.labels",
+    "read_image": "api",
+    "read_labels": "api",
     "rebuild_report": "batch.rebuild",
-    "segment_image": "segment.pipeline",
+    "segment_image": "api",
     "simulate_cyst": "simulate.sample",
-    "write_labels": "io.labels",
+    "write_labels": "api",
 }
 
 if not TYPE_CHECKING:

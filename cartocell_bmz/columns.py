@@ -121,7 +121,10 @@ _BACKGROUND = Column(
 )
 _BODIES = ("tissue", "hollow", "lumen")
 _SUMMARIES = {
-    "mean": "Each cell feature's mean over the wall's cells that have it. `mean_scutoid` is the scutoid fraction.",
+    "mean": (
+        "Each cell feature's mean over the wall's cells that have it. `mean_scutoid` is "
+        "the scutoid fraction."
+    ),
     "sd": "Its SD, with n - 1.",
     "gradient": "Its least-squares slope over `z_position`: the top's value less the bottom's.",
 }
@@ -219,7 +222,8 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             _text("top_from", "Who said so: `sheet`, `option`, `file` or `default`."),
             _text(
                 "channels",
-                "Its channels in the file's order, each with the number N that it has in the tables.",
+                "Its channels in the file's order, each with the number N that it has in "
+                "the tables.",
             ),
             _text("notes", "What was left out or changed before measuring."),
             _text("source", "The file that it came from."),
@@ -262,7 +266,8 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             _text("group_b", "The other group; empty where one group is tested against no trend."),
             _text(
                 "within",
-                "The level of the second factor that the test is confined to, or the two that an interaction sets against each other.",
+                "The level of the second factor that the test is confined to, or the two "
+                "that an interaction sets against each other.",
             ),
             _text("family", "The tests that are corrected together."),
             _text("test", "The test's name."),

@@ -29,7 +29,7 @@ def multiply_axes(volume: Array, matrices: Sequence[Array]) -> Array:
 
 def voxel_steps(length_um: float, voxel_size: VoxelSize) -> Array:
     """Count the voxels, at least one, that a length spans along each axis."""
-    return np.maximum(np.round(length_um / np.array(voxel_size)), 1).astype(int)
+    return np.asarray(np.maximum(np.round(length_um / np.array(voxel_size)), 1), int)
 
 
 def grown(mask: Array, steps: Array) -> Array:

@@ -9,8 +9,6 @@ from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
 
 SPACE = ("z", "y", "x")
-LARGEST_ID = 2**24
-"""The largest whole number that an ImageJ TIFF holds exactly."""
 
 
 def as_image(
@@ -47,13 +45,23 @@ def voxel_size_of(image: xr.DataArray) -> VoxelSize:
     return steps[0], steps[1], steps[2]
 
 
-def as_ids(values: Array) -> Array:
-    """Give labels as unsigned integers, or say why they are no labels."""
-    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
-        raise CartoCellError(
-            "It holds fractions, as probabilities or intensities do. Give one whole id per cell."
-        )
-    if values.min() < 0 or values.max() > LARGEST_ID:
-        raise CartoCellError(f"Give 0 for background, and ids from 1 to {LARGEST_ID:,}.")
-    dtype = np.promote_types(np.uint16, np.min_scalar_type(int(values.max())))
-    return np.ascontiguousarray(values, dtype)
+def channels_of(image: xr.DataArray) -> Array:
+    """Give an image's voxels as (channel, z, y, x), whatever the order of its axes."""
+    voxel_size_of(image)
+    if others := set(image.dims) - {"channel", *SPACE}:
+        raise CartoCellError(f"Select one index along {sorted(map(str, others))} first.")
+    stacks = image.transpose(..., *SPACE).to_numpy()
+    return stacks.reshape(-1, *stacks.shape[-3:])
+
+
+def only_stack(image: xr.DataArray) -> Array:
+    """Give the (z, y, x) voxels of an image that has one channel."""
+    first, *others = channels_of(image)
+    if others:
+        raise CartoCellError("Labels must have the axes z, y and x only.")
+    return np.asarray(first)
+
+
+def on_grid_of(image: xr.DataArray, voxels: Array) -> xr.DataArray:
+    """Give (z, y, x) voxels the coordinates of an image."""
+    return xr.DataArray(voxels, {axis: image[axis].variable for axis in SPACE}, SPACE)

@@ -8,8 +8,8 @@ import real_data
 import yaml
 
 import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
 from cartocell_bmz.cli.main import main
-from cartocell_bmz.io.labels import write_stack
 from cartocell_bmz.runtime import package
 
 ROOT = Path(__file__).parents[1]

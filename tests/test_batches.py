@@ -17,8 +17,8 @@ import slurm_cluster
 from slurm_cluster import running, wait_for
 
 import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
 from cartocell_bmz.batch.lock import locked
-from cartocell_bmz.io.labels import write_stack
 
 COMMAND = [sys.executable, "-m", "cartocell_bmz"]
 TABLES = ("images", "cysts", "cells", "lumens", "edges", "tests")

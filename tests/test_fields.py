@@ -6,7 +6,7 @@ import roifile
 import tifffile
 
 import cartocell_bmz as cc
-from cartocell_bmz.io.labels import write_stack
+from cartocell_bmz.api import write_stack
 from cartocell_bmz.segment.field import Field, segment_field
 from cartocell_bmz.simulate.field import simulate_field
 

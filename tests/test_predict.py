@@ -9,9 +9,9 @@ import tifffile
 from PIL import Image
 
 import cartocell_bmz as cc
-from cartocell_bmz.batch.worklist import unique_names
+from cartocell_bmz.api import write_stack
+from cartocell_bmz.batch.names import unique_names
 from cartocell_bmz.image import voxel_size_of
-from cartocell_bmz.io.labels import write_stack
 
 
 def images_table(folder):

@@ -118,8 +118,18 @@ SHAPE = (24, 48, 48)
         RNG.poisson(0.05, SHAPE),
         RNG.poisson(np.linspace(20, 60, SHAPE[2]), SHAPE),
         ndimage.gaussian_filter(RNG.normal(100, 5, SHAPE), 1),
+        ndimage.gaussian_filter(RNG.poisson(0.1, SHAPE).astype(float), 2),
     ],
-    ids=["black", "white", "gaussian", "uniform", "sparse", "shaded", "smoothed"],
+    ids=[
+        "black",
+        "white",
+        "gaussian",
+        "uniform",
+        "sparse",
+        "shaded",
+        "smoothed",
+        "smoothed sparse",
+    ],
 )
 def test_blank_and_noise_give_no_cells(model, voxels, voxel_size):
     found = cc.segment_image(cc.as_image(voxels, voxel_size), model)

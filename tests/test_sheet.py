@@ -75,7 +75,8 @@ IMAGES = [
 @pytest.mark.parametrize("position", ["2", "s02", "well a2"])
 @pytest.mark.parametrize("name", ["10D.1b.2", "10d.1B.2.OME.TIF", "10d.1B.2.tif", "./raw/10d.1B.2"])
 def test_rows_find_their_images(tmp_path, name, position):
-    text = f"file,position,condition\nD:\\old\\X\\a.tif,,1\ny_a,,2\n{name},,3\nm,{position},5\nm.tif,,4"
+    text = "file,position,condition\nD:\\old\\X\\a.tif,,1\ny_a,,2\n"
+    text += f"{name},,3\nm,{position},5\nm.tif,,4"
     rows = match_rows(sheet_of(tmp_path, text), IMAGES)
     assert [rows[image.image].values["condition"] for image in IMAGES] == list("12345")
 

@@ -107,7 +107,8 @@ def test_wrongly_stated_axes_give_way_only_when_forced(tmp_path, caplog):
 
 def test_an_ome_set_of_files_is_one_image(tmp_path):
     planes = "".join(
-        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="6"><UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="6"><UUID '
+        f'FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
         for c in range(2)
     )
     pixels = (

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import cartocell_bmz as cc
-from cartocell_bmz.io.labels import write_stack
+from cartocell_bmz.api import write_stack
 from cartocell_bmz.train import loop
 from cartocell_bmz.train.augment import cut_patch
 from cartocell_bmz.train.networks import CompactUNet, PaperUNet

@@ -38,7 +38,8 @@ def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Pa
         lines = [f"  {task.job.source.path}: {task.job.source.channel_list}" for task in shown]
         raise UsageError(
             "\n".join(["There are several channels:", *lines])
-            + f"\nLook at the pictures in {output / 'figures' / 'channels'}, and give --channel once "
+            + f"\nLook at the pictures in {output / 'figures' / 'channels'}, and give "
+            "--channel once "
             "for each that shows cell outlines."
         )
     for number in (int(channel) for channel in given if str(channel).strip().isdecimal()):
@@ -54,7 +55,8 @@ def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Pa
                 for t in named.values()
             )
             raise UsageError(
-                f"Channel {number} is {listed(meanings, 5)}. Give --channel by name, or a `channel` "
+                f"Channel {number} is {listed(meanings, 5)}. Give --channel by name, or a "
+                "`channel` "
                 "column in the sample sheet."
             )
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.image import as_image
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.measure.pipeline import measure_labels
+from cartocell_bmz.measure.options import MeasureSettings
+from cartocell_bmz.measure.pipeline import measure_cells
 from cartocell_bmz.stats import feature_errors
 from cartocell_bmz.stats.matching import THRESHOLDS, Matching, match_labels
 
@@ -41,7 +41,7 @@ def evaluate(
         except CartoCellError as error:
             _log.warning("No feature errors for %s. %s", name, error)
             continue
-        measured = [measure_labels(as_image(labels, spacing)) for labels in ids]
+        measured = [measure_cells(labels, spacing, [], MeasureSettings()) for labels in ids]
         errors += feature_errors.feature_errors(*measured).assign(image=name).to_dict("records")
     by_image[""] = {t: sum((m[t] for m in by_image.values()), Matching()) for t in THRESHOLDS}
     scores = pd.DataFrame(

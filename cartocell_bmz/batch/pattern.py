@@ -1,15 +1,20 @@
 """A sample sheet made from the names of folders and files."""
 
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
+from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import stem_of
 from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key
+from cartocell_bmz.io.source import Source
 
 _log = logging.getLogger(__name__)
 
@@ -49,3 +54,16 @@ def sheet_from_pattern(pattern: str, images: Sequence[Planned]) -> Sheet:
             "%s, with files: %s.", column, listed(f"{name} ({n})" for name, n in counts.items())
         )
     return sheet
+
+
+def draft_sheet(sources: Sequence[Source], folder: Path) -> pd.DataFrame:
+    """Give a row per file and position, with sub-folders as condition and replicate."""
+    root, rows = Path(os.path.abspath(folder if folder.is_dir() else folder.parent)), []  # noqa: PTH100
+    for source in sources:
+        inner = source.path.relative_to(root) if source.path != root else Path(root.name)
+        condition, replicate, *_ = (*inner.parent.parts, "", "")
+        rows.append((printable(inner.as_posix()), source.position or "", condition, replicate))
+    table = pd.DataFrame(
+        dict.fromkeys(rows).keys(), columns=["file", "position", "condition", "replicate"]
+    )
+    return table if any(source.position for source in sources) else table.drop(columns="position")

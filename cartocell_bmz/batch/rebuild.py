@@ -129,7 +129,7 @@ def _check_still_valid(record: Record, run: Run, study: Study) -> None:
 
 
 def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:
-    """Name each cyst. All that one position shows over time is one specimen, since cysts are not tracked."""
+    """Name each cyst. Cysts are not tracked, so a position over time is one specimen."""
     series = {i.image: f"{i.source}/{i.position}" for i in run.images if i.time}
     return [
         series.get(image, f"{image}/{cyst}")
@@ -141,8 +141,9 @@ def _methods(run: Run, records: list[Record]) -> Methods:
     used = [record.model for record in records if record.model and record.status == "ok"]
     return Methods(
         versions=sorted({record.product_version for record in records}),
-        model=run.model
-        and f"{run.model.name} (SHA-256 {list(run.model.sha256.values())[-1][:12]})",
+        model=None
+        if run.model is None
+        else f"{run.model.name} (SHA-256 {list(run.model.sha256.values())[-1][:12]})",
         engines=sorted({f"{m.engine}, {m.precision}, {m.device.upper()}" for m in used}),
         settings=run.settings.part(ImageSettings).model_dump() | {"keep": run.settings.keep},
         has_time_series=any(image.time for image in run.images),

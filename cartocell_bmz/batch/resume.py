@@ -24,7 +24,7 @@ class Earlier:
 
 
 def checksum(paths: Sequence[Path]) -> str | None:
-    """Give a file's SHA-256 or, for several or a folder, that of their checksums; None if unreadable."""
+    """Give a file's SHA-256, or that of several files' checksums; None if one is unreadable."""
     try:
         sums = []
         for path in paths:
@@ -87,7 +87,8 @@ def survey(
             earlier.done.add(name)
     if causes and not overwrite:
         raise UsageError(
-            f"{results.folder} holds results that do not belong to this run: {listed(causes, 5)}. Give "
+            f"{results.folder} holds results that do not belong to this run: "
+            f"{listed(causes, 5)}. Give "
             f"another folder with -o, or --overwrite to delete the results of these {len(causes)}."
         )
     return earlier

@@ -20,11 +20,12 @@ from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.resume import checksum, clear, survey
+from cartocell_bmz.batch.rois import with_rois
 from cartocell_bmz.batch.samples import row_settings
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.batch.tables import channel_numbers
 from cartocell_bmz.batch.task import Outcome, Task, perform
-from cartocell_bmz.batch.worklist import Job, name_jobs, with_rois
+from cartocell_bmz.batch.worklist import Job, name_jobs
 from cartocell_bmz.errors import CartoCellError
 
 _log = logging.getLogger(__name__)

@@ -1,12 +1,12 @@
 """Which row of the sample sheet each image has, and what that row sets."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from cartocell_bmz.batch.names import folded
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import is_image, stem_of
@@ -23,7 +23,7 @@ def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
         name = _parts(image.source)[-1]
         for key in {name, stem_of(Path(name)), name.rpartition(".")[0]}:
             by_name[key].append(image)
-    by_image_name = {_folded(image.image): image for image in images}
+    by_image_name = {folded(image.image): image for image in images}
 
     chosen: dict[str, tuple[int, SheetRow]] = {}
     unused = []
@@ -56,12 +56,8 @@ def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
     return {image: row for image, (_, row) in chosen.items()}
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
 def _parts(path: str) -> tuple[str, ...]:
-    return PurePosixPath(_folded(path).replace("\\", "/")).parts or ("",)
+    return PurePosixPath(folded(path).replace("\\", "/")).parts or ("",)
 
 
 def _images_of(
@@ -89,11 +85,11 @@ def _images_of(
             f"{sheet.origin}, line {row.line}: '{row.values['file']}' could be any of "
             f"{listed(files)}. Add its folder or its suffix."
         )
-    position = _folded(row.values.get("position", ""))
+    position = folded(row.values.get("position", ""))
     if not position or not any(image.position for image in found):
         return found
     numbered = [i for i in found if re.fullmatch(rf"[ps]?0*{i.position}", position)]
-    return numbered or [image for image in found if _folded(image.position_name) == position]
+    return numbered or [image for image in found if folded(image.position_name) == position]
 
 
 def row_settings(sheet: Sheet, row: SheetRow) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from typing import Literal
 
 import pandas as pd
 
+from cartocell_bmz.api import write_labels, write_stack
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
-from cartocell_bmz.io.labels import write_labels, write_stack
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.simulate.experiment import demo_experiment
 from cartocell_bmz.simulate.field import simulate_field

@@ -22,11 +22,11 @@ _NO_DASHBOARD = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
 _log = logging.getLogger(__name__)
 
 
-class _Job(SLURMJob):  # type: ignore[misc]
+class _Job(SLURMJob):
     """A job that is given its keys' paths by us, since dask-jobqueue does not quote them."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"security": None})
+        super().__init__(*arguments, **options | {"security": None})  # type: ignore[no-untyped-call]
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def slurm_cluster(settings: Settings, output: Path) -> Iterator[Any]:
         where = {"interface": settings.interface} if settings.interface else {"host": _LOOPBACK}
         try:
             cluster = SLURMCluster(
-                job_cls=_Job,
+                job_cls=_Job,  # type: ignore[arg-type]
                 job_name="cartocell-bmz",
                 python=shlex.quote(sys.executable),
                 cores=1,

@@ -8,21 +8,20 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 
+from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.records import ModelUsed, Record, stored
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.tables import MEASURED
-from cartocell_bmz.batch.worklist import Job, printable
+from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.image import as_image, voxel_size_of
-from cartocell_bmz.io.images import naming, read_source
+from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import encode_labels, label_ids
 from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.measure.pipeline import measure_channels
+from cartocell_bmz.measure.pipeline import measure_cells
 from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.report.views import encoded, view_cysts
@@ -97,7 +96,7 @@ def _loaded(model: str | Path, device: Device, threads: int, checksums: tuple[st
     return loaded
 
 
-def _segmented(task: Task, record: Record) -> tuple[xr.DataArray, Array]:
+def _segmented(task: Task, record: Record) -> tuple[Array, Array]:
     assert record.model
     source, settings = task.job.source, record.settings
     source.check_size()
@@ -108,8 +107,8 @@ def _segmented(task: Task, record: Record) -> tuple[xr.DataArray, Array]:
     if task.job.rois:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)
-    image = read_source(source, voxel_size, channels)
-    cells, strays = find_cells(image, model, settings.cell_size, outlines)
+    image = source.read_channels(channels)
+    cells, strays = find_cells(image, voxel_size, model, settings.cell_size, outlines)
     if strays:
         record.notes.append(
             f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}."
@@ -122,14 +121,15 @@ def _segmented(task: Task, record: Record) -> tuple[xr.DataArray, Array]:
             f"No cells of about {settings.cell_size:g} µm were found in {extent} µm. "
             "If there are some, check the channel, the voxel size and --cell-size."
         )
-    return cells, image.to_numpy()
+    return cells, image
 
 
-def _given(job: Job, record: Record) -> tuple[xr.DataArray, Array | None]:
+def _given(job: Job, record: Record) -> tuple[Array, Array | None]:
     source, raw = job.source, job.intensities
     ids = label_ids(source)
+    _voxel_size(raw if raw and not all(source.stated_voxel_size) else source, record)
     if not raw:
-        return as_image(ids, _voxel_size(source, record)), None
+        return ids, None
     with naming(raw.path):
         raw.check_size()
         if raw.shape != source.shape:
@@ -137,10 +137,7 @@ def _given(job: Job, record: Record) -> tuple[xr.DataArray, Array | None]:
                 f"Its shape is {raw.shape}, but that of the labels {source.shape}."
             )
         shown = raw.channel_indices(record.settings.channel or range(1, len(raw.channel_names) + 1))
-        outlines = np.stack([raw.read_channel(index) for index in shown])
-    return as_image(
-        ids, _voxel_size(source if all(source.stated_voxel_size) else raw, record)
-    ), outlines
+        return ids, raw.read_channels(shown)
 
 
 def _voxel_size(source: Source, record: Record) -> VoxelSize:
@@ -156,28 +153,27 @@ def _voxel_size(source: Source, record: Record) -> VoxelSize:
     return used
 
 
-def _measured(
-    job: Job, record: Record, cells: xr.DataArray, outlines: Array | None
-) -> dict[str, bytes]:
-    raw = job.source if record.model else job.intensities
+def _measured(job: Job, record: Record, cells: Array, outlines: Array | None) -> dict[str, bytes]:
+    raw, voxel_size = job.source if record.model else job.intensities, record.voxel_size_um
+    assert voxel_size
     readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
     if outlines is not None and len(outlines) == len(readers):
         readers = [partial(np.asarray, channel) for channel in outlines]
-    measured = measure_channels(cells, readers, record.settings)
-    arrays = outlines, measured.cell_labels.to_numpy(), measured.lumen_labels.to_numpy()
+    measured = measure_cells(cells, voxel_size, readers, record.settings)
+    arrays = outlines, measured.cell_labels, measured.lumen_labels
     overlay = io.BytesIO()
     if len(measured.cysts) > 1:
-        picture = draw_field(*arrays[:2], measured.cells, voxel_size_of(cells))
+        picture = draw_field(*arrays[:2], measured.cells, voxel_size)
         record.field = encoded(picture)
     else:
-        picture = draw_overlay(*arrays, voxel_size_of(cells))
+        picture = draw_overlay(*arrays, voxel_size)
     picture.save(overlay, "PNG")
     files = {
-        "labels": encode_labels(measured.cell_labels),
-        "lumens": encode_labels(measured.lumen_labels),
+        "labels": encode_labels(measured.cell_labels, voxel_size),
+        "lumens": encode_labels(measured.lumen_labels, voxel_size),
         "overlay": overlay.getvalue(),
     }
-    record.views = view_cysts(*arrays, measured.cells, voxel_size_of(cells))
+    record.views = view_cysts(*arrays, measured.cells, voxel_size)
     record.tables = {name: stored(getattr(measured, name)) for name in MEASURED}
     record.notes += measured.notes
     record.channel_names, record.top_in_file = (

@@ -1,4 +1,4 @@
-"""A worker process: it reads pickled tasks from its parent's pipe, and writes back their outcomes."""
+"""A worker process: it takes pickled tasks from its parent's pipe, and returns outcomes."""
 
 import os
 import pickle

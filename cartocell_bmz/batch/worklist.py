@@ -1,17 +1,13 @@
-"""Turning the inputs into a list of uniquely named images."""
+"""Turning the inputs into a list of jobs."""
 
 import logging
 import os
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, count, takewhile
+from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-
+from cartocell_bmz.batch.names import printable, unique_names
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
@@ -21,15 +17,11 @@ from cartocell_bmz.io.images import (
     files_under,
     is_image,
     list_sources,
-    stem_of,
 )
 from cartocell_bmz.io.planes import plane_sources
-from cartocell_bmz.io.rois import ROI_SUFFIXES
 from cartocell_bmz.io.source import Source, unreadable
 
 _log = logging.getLogger(__name__)
-
-_LONGEST_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -65,13 +57,8 @@ def as_paths(inputs: str | Path | Sequence[str | Path]) -> list[Path]:
     return [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
 
 
-def printable(text: str) -> str:
-    """Replace the bytes of a file name that are not text, which JSON cannot hold."""
-    return text.encode(errors="replace").decode()
-
-
 def find_sources(inputs: Sequence[Path], settings: ImageSettings) -> list[Source]:
-    """List each stack in these files and folders once. A file that cannot be opened gives one that says why."""
+    """List each stack once. A file that cannot be opened gives one that says why."""
     groups: defaultdict[Path, list[Path]] = defaultdict(list)
     for path in _find_files(inputs):
         is_plane = settings.planes and path.name.lower().endswith(TIFF_SUFFIXES)
@@ -95,7 +82,7 @@ def find_sources(inputs: Sequence[Path], settings: ImageSettings) -> list[Source
 
 
 def _find_files(inputs: Sequence[Path]) -> list[Path]:
-    """Expand folders into their image files, with absolute paths, in an order that shards agree on."""
+    """Expand folders into absolute paths, in an order that shards agree on."""
     files: dict[Path, Path] = {}
     if not inputs:
         raise UsageError("Give at least one file or folder.")
@@ -118,53 +105,6 @@ def _find_files(inputs: Sequence[Path]) -> list[Path]:
     return sorted(files.values())
 
 
-def with_rois(jobs: Sequence[Job], images: Sequence[Planned], rois: Path | None) -> Sequence[Job]:
-    """Give every job the one ROI file, or each the file in a folder that is named like its image."""
-    if rois is None:
-        return jobs
-    if rois.is_file():
-        return [replace(job, rois=rois.resolve()) for job in jobs]
-    if not rois.is_dir():
-        raise UsageError(
-            f"{rois} does not exist. Give --rois an ImageJ ROI file, or a folder of them."
-        )
-    files = [path for path in files_under(rois) if path.suffix.lower() in ROI_SUFFIXES]
-    named = {
-        _folded(
-            re.sub(
-                r"(?i)[_. -]?roi(s|set)?$",
-                "",
-                stem_of(Path(path.stem)) if is_image(Path(path.stem)) else path.stem,
-            )
-        ): path
-        for path in files
-    }
-    paired, alone = [], []
-    for job, planned in zip(jobs, images, strict=True):
-        # One file may serve all time points of a position.
-        found = named.get(_folded(planned.image)) or named.get(
-            _folded(re.sub(r"_t\d+$", "", planned.image))
-        )
-        paired.append(replace(job, rois=found and found.resolve()))
-        alone += [planned.image] * (not found and not job.source.problem)
-    if alone:
-        raise UsageError(f"{rois} has no .roi or .zip file named like: {listed(alone)}.")
-    return paired
-
-
-def draft_sheet(sources: Sequence[Source], folder: Path) -> pd.DataFrame:
-    """Give a row per file and position, with sub-folders as first guesses of condition and replicate."""
-    root, rows = Path(os.path.abspath(folder if folder.is_dir() else folder.parent)), []  # noqa: PTH100
-    for source in sources:
-        inner = source.path.relative_to(root) if source.path != root else Path(root.name)
-        condition, replicate, *_ = (*inner.parent.parts, "", "")
-        rows.append((printable(inner.as_posix()), source.position or "", condition, replicate))
-    table = pd.DataFrame(
-        dict.fromkeys(rows).keys(), columns=["file", "position", "condition", "replicate"]
-    )
-    return table if any(source.position for source in sources) else table.drop(columns="position")
-
-
 def name_jobs(jobs: Sequence[Job], earlier: Sequence[Planned]) -> list[Planned]:
     """Name each job. One that was in an earlier run keeps its name."""
     known = {(old.source, old.position, old.time): old.image for old in earlier}
@@ -172,43 +112,3 @@ def name_jobs(jobs: Sequence[Job], earlier: Sequence[Planned]) -> list[Planned]:
     kept = [known.get((new.source, new.position, new.time)) for new in unnamed]
     names = unique_names([(job.source.path, job.source.part) for job in jobs], kept)
     return [job.planned(name) for job, name in zip(jobs, names, strict=True)]
-
-
-def unique_names(images: Sequence[tuple[Path, str]], kept: Sequence[str | None]) -> list[str]:
-    """Name (file, part) pairs so that no two clash, whatever a file system does with case.
-
-    Clashing names gain the folders that tell them apart, or else their suffix, or else a number.
-    """
-    names = ["_".join(filter(None, (stem_of(path), part))) for path, part in images]
-    clashes = defaultdict(list)
-    for index, name in enumerate(names):
-        clashes[_folded(name)].append(index)
-    for indices in clashes.values():
-        paths = [images[index][0] for index in indices]
-        levels = zip(*(path.parent.parts for path in paths), strict=False)
-        shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
-        siblings = Counter(path.parent for path in paths)
-        for index, path in zip(indices, paths, strict=True):
-            suffix = path.name.removeprefix(stem_of(path)) if siblings[path.parent] > 1 else ""
-            names[index] = "_".join([*path.parent.parts[shared:], names[index]]) + suffix.replace(
-                ".", "_"
-            )
-
-    taken = {_folded(name) for name in kept if name}
-    for index, name in enumerate(map(_portable, names)):
-        numbered = (f"{name}_{number}" for number in count(2))
-        names[index] = kept[index] or next(
-            n for n in chain([name], numbered) if _folded(n) not in taken
-        )
-        taken.add(_folded(names[index]))
-    return names
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _portable(name: str) -> str:
-    """Make a name fit for a file on any system, and never a hidden one."""
-    name = re.sub(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]|^\.', "_", name)
-    return name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")

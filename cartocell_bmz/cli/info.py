@@ -25,12 +25,13 @@ def info(
     ] = None,
     **given: Any,
 ) -> None:
-    """Show what is read from files, and draft a sample sheet. With no path, versions and the GPU."""
+    """Show what is read from files, and draft a sample sheet. With no path: versions, GPU."""
     if not path:
         _describe_installation()
         return
+    from cartocell_bmz.batch.pattern import draft_sheet
     from cartocell_bmz.batch.settings import ImageSettings
-    from cartocell_bmz.batch.worklist import draft_sheet, find_sources
+    from cartocell_bmz.batch.worklist import find_sources
     from cartocell_bmz.io.config import load_config
     from cartocell_bmz.io.images import is_image
     from cartocell_bmz.io.tables import write_csv
@@ -62,13 +63,12 @@ def _describe(source: "Source", times: int) -> None:
     place = f", position {source.position} {source.position_name}".rstrip() * bool(source.position)
     typer.echo(f"{source.path}{place}")
     if not source.problem:
+        top = f"the {source.top} slice" if source.top else "not stated"
         steps = " x ".join(f"{step:g}" if step else "?" for step in source.stated_voxel_size)
         typer.echo(f"  Voxels (z, y, x): {' x '.join(map(str, source.shape))}, {source.dtype}")
         typer.echo(f"  Voxel size (z, y, x): {steps} µm")
         typer.echo(f"  Channels: {source.channel_list}")
-        typer.echo(
-            f"  Time points: {times}. Top: {f'the {source.top} slice' if source.top else 'not stated'}."
-        )
+        typer.echo(f"  Time points: {times}. Top: {top}.")
     try:
         source.check_size()
         source.voxel_size()

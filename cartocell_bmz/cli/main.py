@@ -1,5 +1,6 @@
 """The `cartocell-bmz` command: its sub-commands, its messages and its exit codes."""
 
+import gc
 import io
 import logging
 import sys
@@ -60,6 +61,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0 if all is done, 1 if something failed, 2 on wrong usage."""
+    # Loading the science makes many objects and no garbage, so collecting often only slows it.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     logger, handler = logging.getLogger("cartocell_bmz"), logging.StreamHandler()
@@ -72,7 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         typer.echo(
-            f"Error: {error}. Check the path, its permissions and the free space, then run the same command to go on.",
+            f"Error: {error}. Check the path, its permissions and the free space, then "
+            "run the same command to go on.",
             err=True,
         )
         sys.exit(1)

@@ -1,16 +1,11 @@
 """Finding image files and reading them, whatever their format."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import xarray as xr
-
-from cartocell_bmz.errors import CartoCellError, UsageError, listed
-from cartocell_bmz.grid import VoxelSize
-from cartocell_bmz.image import as_image
+from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.io.tiff import tiff_sources
 
@@ -102,50 +97,3 @@ def naming(path: Path) -> Iterator[None]:
         raise CartoCellError(f"{path}: {error.strerror or error}.") from error
     except CartoCellError as error:
         raise type(error)(f"{path}: {error}") from error
-
-
-def read_source(source: Source, voxel_size: VoxelSize, channels: Sequence[int]) -> xr.DataArray:
-    """Read some channels, counted from 0, as (channel, z, y, x)."""
-    source.check_size()
-    names = [source.channel_names[index] or str(index + 1) for index in channels]
-    return as_image(np.stack([source.read_channel(i) for i in channels]), voxel_size, names)
-
-
-def read_image(
-    path: str | Path,
-    *,
-    channels: str | int | Sequence[str | int] = (),
-    voxel_size: VoxelSize | None = None,
-    axes: str | None = None,
-    position: int | None = None,
-    time: int | None = None,
-) -> xr.DataArray:
-    """Read a stack as (channel, z, y, x), with coordinates in µm.
-
-    Parameters
-    ----------
-    path
-        A file in any format that `predict` takes.
-    channels
-        Names, or numbers from 1. Needed if there are several.
-    voxel_size
-        z, y, x in µm, for the axes that the file does not calibrate.
-    axes
-        Such as `ZCYX`, for a file whose own are unclear.
-    position, time
-        Which stack, counted from 1, if the file holds several.
-    """
-    channels = [channels] if isinstance(channels, str | int) else channels
-    with naming(Path(path)):
-        sources = list_sources(Path(path), axes)
-        chosen = [
-            s
-            for s in sources
-            if position in (None, s.position or 1) and time in (None, s.time or 1)
-        ]
-        if len(chosen) != 1:
-            raise CartoCellError(
-                f"Choose one of its stacks with `position` and `time`: {listed(s.part or 's01_t001' for s in sources)}."
-            )
-        (source,) = chosen
-        return read_source(source, source.voxel_size(voxel_size), source.channel_indices(channels))

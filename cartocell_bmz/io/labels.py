@@ -5,58 +5,36 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-import xarray as xr
 
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.image import SPACE, as_ids, as_image, voxel_size_of
-from cartocell_bmz.io.atomic import write_bytes
-from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
+from cartocell_bmz.ids import as_ids
+from cartocell_bmz.io.images import files_under, is_image, only_source, stem_of
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.runs import Runs
 
 
-def write_labels(path: str | Path, labels: xr.DataArray) -> None:
-    """Save (z, y, x) ids as a calibrated ImageJ TIFF."""
-    with naming(Path(path)):
-        write_bytes(Path(path), encode_labels(labels))
-
-
-def encode_labels(labels: xr.DataArray) -> bytes:
-    """Give the TIFF's bytes.
+def encode_labels(labels: Array, voxel_size: VoxelSize) -> bytes:
+    """Give (z, y, x) ids as the bytes of a calibrated ImageJ TIFF.
 
     ImageJ has no 32-bit integers, so ids past 65,535 are saved as floats, which hold them exactly.
     """
-    voxel_size_of(labels)
-    ids = as_ids(labels.to_numpy())
-    return _encode(
-        labels.copy(data=ids if ids.dtype == np.uint16 else ids.astype(np.float32), deep=False)
-    )
+    ids = as_ids(labels)
+    return encode_stack(ids if ids.dtype == np.uint16 else ids.astype(np.float32), voxel_size)
 
 
-def write_stack(path: Path, stack: xr.DataArray) -> None:
-    """Save a (z, y, x) stack as a calibrated ImageJ TIFF."""
-    write_bytes(path, _encode(stack))
-
-
-def _encode(stack: xr.DataArray) -> bytes:
-    (z, y, x), file = voxel_size_of(stack), io.BytesIO()
+def encode_stack(stack: Array, voxel_size: VoxelSize, axes: str = "ZYX") -> bytes:
+    """Give a stack as the bytes of a calibrated ImageJ TIFF."""
+    (z, y, x), file = voxel_size, io.BytesIO()
     tifffile.imwrite(
         file,
-        stack.transpose(*SPACE).to_numpy(),
+        stack,
         imagej=True,
         resolution=(1 / x, 1 / y),
-        metadata={"axes": "ZYX", "spacing": z, "unit": "um"},
+        metadata={"axes": axes, "spacing": z, "unit": "um"},
         compression="zlib",
     )
     return file.getvalue()
-
-
-def read_labels(path: str | Path, *, voxel_size: VoxelSize | None = None) -> xr.DataArray:
-    """Read a label image as (z, y, x), with coordinates in µm."""
-    with naming(Path(path)):
-        source = label_source(Path(path))
-        return as_image(label_ids(source), source.voxel_size(voxel_size))
 
 
 def label_source(path: Path) -> Source:
@@ -72,7 +50,8 @@ def label_ids(source: Source) -> Array:
     ids = as_ids(source.read_channel(0))
     if _is_grainy(ids[:: max(1, len(ids) // 8)]):
         raise CartoCellError(
-            "Its values change from voxel to voxel, as intensities or probabilities do. Give one id per cell."
+            "Its values change from voxel to voxel, as intensities or probabilities do. "
+            "Give one id per cell."
         )
     return ids
 

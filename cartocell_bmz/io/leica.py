@@ -120,7 +120,7 @@ def _read(path: Path, index: int, tiles: _Tiles, step: int, channel: int) -> Arr
         corners = np.array(list(tiles.values()))
         stack = np.zeros(size + np.r_[0, corners.max(axis=0)], image.dtype)
         # Where tiles overlap, each pixel comes from the tile whose centre is nearest.
-        off_centre = np.hypot(*(np.indices(size[1:]) - (size[1:, None, None] - 1) / 2))
+        off_centre = np.hypot(*(np.indices(tuple(size[1:])) - (size[1:, None, None] - 1) / 2))
         nearest = np.full(stack.shape[1:], np.inf)
         for tile, corner in tiles.items():
             box = tuple(map(slice, corner, corner + size[1:]))

@@ -63,7 +63,8 @@ def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int
         {z for t in times for c in channels for z in whole if (t, c, z) not in files}
     ):
         raise CartoCellError(
-            f"Planes like {min(files.values()).name} lack number {listed(missing, 5)}. Copy them again."
+            f"Planes like {min(files.values()).name} lack number {listed(missing, 5)}. "
+            "Copy them again."
         )
     first = _plane(min(files.values()))
     colours = len(first.channel_names)

@@ -110,6 +110,13 @@ class Source:
         if self.dtype.kind not in "buif":
             raise CartoCellError(f"Its voxels are {self.dtype}. Save it with real numbers.")
 
+    def read_channels(self, indices: Sequence[int]) -> Array:
+        """Read some channels, counted from 0, as (channel, z, y, x)."""
+        stacks = np.empty((len(indices), *self.shape), self.dtype.newbyteorder("="))
+        for stack, index in zip(stacks, indices, strict=True):
+            stack[...] = self.read_channel(index)
+        return stacks
+
     def voxel_size(self, given: VoxelSize | None = None, *, force: bool = False) -> VoxelSize:
         """Give the file's own spacing, with `given` for the axes that it says nothing of."""
         stated = (None, None, None) if force else self.stated_voxel_size

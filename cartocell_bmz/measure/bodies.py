@@ -54,7 +54,7 @@ def grouped(items: Array, group: Array) -> list[Array]:
 
 
 def home_lumps(runs: Runs, lump: Array) -> tuple[Array, Array, Array]:
-    """For each run: its (label, lump) pair's number and voxels, and whether most of the label is there."""
+    """Give each run's (label, lump) pair, that pair's voxels, and whether it is the largest."""
     keys, pair = np.unique(runs.label * (lump.max() + 1) + lump, return_inverse=True)
     voxels, label = np.bincount(pair, runs.length), keys // (lump.max() + 1)
     order = np.lexsort((-voxels, label))

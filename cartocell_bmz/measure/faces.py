@@ -111,4 +111,5 @@ def _normals(surface: Array, position: Array, axis: Array, signed_area: Array) -
         normal += vectors.take(at, axis=1) * share
     length = np.sqrt((normal**2).sum(axis=0))
     # A speck's faces cancel, and any direction will do.
-    return np.divide(normal, length, out=np.full_like(normal, 3**-0.5), where=length > 1e-6).T
+    unit = np.divide(normal, length, out=np.full_like(normal, 3**-0.5), where=length > 1e-6)
+    return np.asarray(unit.T)

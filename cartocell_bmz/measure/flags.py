@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 EXCLUDING = {
     "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
     "cut_by_edge": "It touches the edge of the stack.",
-    "open_wall": "It is hollow, but the wall has a hole, so inside and outside cannot be told apart.",
+    "open_wall": "It is hollow, but its wall has a hole, so inside and outside are one.",
     "no_lumen": "It is solid.",
     "several_lumens": "It has more than one lumen.",
     "second_layer": "Over 4 cells, and over 5% of all, lack an apical or a basal face.",

@@ -20,7 +20,7 @@ _DETECTOR_BITS = (8, 10, 12, 14, 15, 16)
 
 @dataclass(frozen=True)
 class _Samples:
-    """Voxels to average: their flat index in the image, whose they are, and how much each counts."""
+    """Voxels to average: their flat index in the image, their cell, and their weight."""
 
     index: Array
     cell: Array

@@ -63,7 +63,7 @@ def adjacency(pairs: Iterable[Pair]) -> defaultdict[int, set[int]]:
 
 
 def scutoids(lateral: Iterable[Pair], exchanged: Iterable[Pair]) -> set[int]:
-    """Find the cells of four-cell swaps: i and j meet at one face only, and so do k and l beside them."""
+    """Find four-cell swaps: i and j meet at one face only, and so do two cells beside them."""
     neighbours, exchanges = adjacency(lateral), adjacency(exchanged)
     found: set[int] = set()
     for i, j in exchanged:

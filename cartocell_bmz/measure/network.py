@@ -1,4 +1,4 @@
-"""Features of the neighbour graph. networkx gives the same values, but takes seconds on 1,000 cells."""
+"""Features of the neighbour graph. networkx would take seconds on 1,000 cells."""
 
 import math
 

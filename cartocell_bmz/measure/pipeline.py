@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from cartocell_bmz import columns
-from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.image import SPACE, as_ids, voxel_size_of
+from cartocell_bmz.ids import as_ids
 from cartocell_bmz.measure import cells as cell_features
 from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
@@ -22,12 +20,13 @@ from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.repair import dissect_all
 from cartocell_bmz.measure.tidy import tidy_labels
 
+Labels = TypeVar("Labels")
 Channels = Sequence[Callable[[], Array]]
 """A reader for each channel, so that only one need be in memory at a time."""
 
 
 @dataclass(frozen=True)
-class Measurements:
+class Measurements(Generic[Labels]):
     """The tables of one image, with the last slice as the top, and the labels that they describe.
 
     Attributes
@@ -42,35 +41,18 @@ class Measurements:
     cells: pd.DataFrame
     lumens: pd.DataFrame
     edges: pd.DataFrame
-    cell_labels: xr.DataArray
-    lumen_labels: xr.DataArray
+    cell_labels: Labels
+    lumen_labels: Labels
     notes: list[str]
 
 
-def measure_labels(
-    labels: xr.DataArray, image: xr.DataArray | None = None, settings: MeasureSettings | None = None
-) -> Measurements:
-    """Measure every cyst and cell of a label image and, given the `image`, their intensities."""
-    stacks: Any = []
-    if image is not None:
-        stacks = image.transpose(..., *SPACE).to_numpy()
-        stacks = stacks.reshape(-1, *stacks.shape[-3:])
-        if stacks.shape[1:] != tuple(labels.sizes[axis] for axis in SPACE):
-            raise CartoCellError("The image and the labels must have the same z, y and x.")
-    readers = [stack.view for stack in stacks]
-    return measure_channels(labels, readers, settings or MeasureSettings())
-
-
-def measure_channels(
-    labels: xr.DataArray, channels: Channels, settings: MeasureSettings
-) -> Measurements:
-    """Do as `measure_labels` does, with channels that are read one at a time."""
-    z, y, x = voxel_size_of(labels)
+def measure_cells(
+    labels: Array, spacing: VoxelSize, channels: Channels, settings: MeasureSettings
+) -> Measurements[Array]:
+    """Measure every cyst and cell of a (z, y, x) label image."""
+    z, y, x = spacing
     voxel_size: VoxelSize = (z * settings.z_correction, y, x)
-    if labels.ndim != 3:
-        raise CartoCellError("Labels must have the axes z, y and x only.")
-    labels = labels.transpose(*SPACE)
-    tidied = tidy_labels(as_ids(labels.to_numpy()), voxel_size, settings.lumen_label)
+    tidied = tidy_labels(as_ids(labels), voxel_size, settings.lumen_label)
     tidied, anatomies = dissect_all(tidied, voxel_size)
     bodies = [_Measured(anatomy, settings) for anatomy in anatomies]
     if channels:
@@ -100,14 +82,14 @@ def measure_channels(
         cells=_table("cells", [cyst.cells for cyst in cysts], len(channels)),
         lumens=_table("lumens", [cyst.lumens for cyst in cysts], 0),
         edges=_table("edges", [cyst.edges for cyst in cysts], 0),
-        cell_labels=labels.copy(data=tidied.cells, deep=False),
-        lumen_labels=labels.copy(data=lumen_labels, deep=False),
+        cell_labels=tidied.cells,
+        lumen_labels=lumen_labels,
         notes=tidied.notes,
     )
 
 
 def cells_and_lumens(cells: Array, voxel_size: VoxelSize) -> tuple[Array, Array]:
-    """Give the two label images that `measure_labels` would, and measure nothing."""
+    """Give the two label images that `measure_cells` would, and measure nothing."""
     tidied, anatomies = dissect_all(tidy_labels(cells, voxel_size), voxel_size)
     lumens, count = np.zeros(cells.shape, np.uint16), 0
     for anatomy in anatomies:

@@ -69,7 +69,7 @@ def _means(group: Array, values: Array, weight: Array, count: int) -> Array:
 def _planes(
     walls: Faces, keys: Array, rims: Array, size: int, voxel_size: VoxelSize
 ) -> tuple[Array, Array, Array]:
-    """Fit each wall near its rim. Gives points, normals towards the higher id, and which fits hold."""
+    """Fit each wall near its rim. Gives points, normals to the higher id, and which hold."""
     own_keys = _pair_keys(walls.cell, walls.other, size)
     wanted = np.isin(own_keys, keys)
     walls, wall, count = walls[wanted], np.searchsorted(keys, own_keys[wanted]), len(keys)

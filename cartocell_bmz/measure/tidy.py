@@ -54,7 +54,8 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
     lumens = central[(size > 2) | (size < 0.5)]
     for unsure in runs.label[first_run[np.setdiff1d(central, lumens)]][:3]:
         notes.append(
-            f"Label {unsure} is buried among most cells. If it is a lumen, give --lumen-label {unsure}."
+            f"Label {unsure} is buried among most cells. If it is a lumen, give "
+            f"--lumen-label {unsure}."
         )
     if len(lumens):
         relabelled[np.isin(piece, lumens)] = 0
@@ -139,7 +140,7 @@ def _closed(labels: Array, voxel_size: VoxelSize) -> Array:
 def _central_pieces(
     labels: Array, runs: Runs, piece: Array, lump: Array, voxel_size: VoxelSize
 ) -> Array:
-    """Find labels that lie inside their lump, with most of its cells within a gap's width of them."""
+    """Find labels inside their lump that have most of its cells within a gap's width."""
     found, margin = [], voxel_steps(WIDEST_GAP_UM, voxel_size)
     for members in grouped(np.arange(len(lump)), lump):
         pieces = grouped(members, piece[members])

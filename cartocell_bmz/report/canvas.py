@@ -58,8 +58,8 @@ class Canvas:
         self, x: float, y: float, text: str, size: float = 8, ha: str = "center", **style: Any
     ) -> None:
         """Write text as it is: a `$` starts no formula."""
-        style = {"va": "center", "color": INK, "parse_math": False} | style
-        self._axes.text(x, y, text, fontsize=size, ha=ha, **style)
+        usual: Any = {"va": "center", "color": INK, "parse_math": False}
+        self._axes.text(x, y, text, fontsize=size, ha=ha, **usual | style)
 
     def line(self, x: Any, y: Any, colour: str = INK, width: float = 0.7) -> None:
         """Join points."""
@@ -105,7 +105,7 @@ class Canvas:
             # A letter that the font lacks is a box in the PNG only.
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             with replacing(stem.with_name(f"{stem.name}.png")) as partial:
-                self._figure.savefig(partial, dpi=_DOTS_PER_INCH)
+                self._figure.savefig(partial, dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
             with replacing(stem.with_name(f"{stem.name}.svg")) as partial:
                 self._figure.savefig(partial, dpi=2 * _DOTS_PER_INCH, metadata={"Date": None})
         self._figure.clear()

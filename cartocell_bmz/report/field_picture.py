@@ -17,13 +17,13 @@ _OUTLINE = (255, 214, 38)
 def draw_field(
     channels: Array | None, labels: Array, cells: pd.DataFrame, voxel_size: VoxelSize
 ) -> Image.Image:
-    """Project (channel, z, y, x) `channels` by their brightest voxels. `cells` is the image's table."""
+    """Project (channel, z, y, x) `channels` by their maximum. `cells` is the image's table."""
     extent = np.multiply(labels.shape[1:], voxel_size[1:])
     pixels_per_um = float(np.clip(extent.max() * _PIXELS_PER_UM, *_SIDES) / extent.max())
     height, width = np.maximum((extent * pixels_per_um).round().astype(int), 1).tolist()
-    planes = (labels.any(axis=0)[None] * 0.1 if channels is None else channels.max(axis=1)).astype(
-        np.float32
-    )
+    planes = (
+        (labels.max(axis=0, keepdims=True) > 0) * 0.1 if channels is None else channels.max(axis=1)
+    ).astype(np.float32)
     low, high = np.percentile(planes, [1, 99.9], axis=(1, 2))[..., None, None]
     grey = ((planes - low) / np.where(high > low, high - low, 1)).clip(0, 1).mean(axis=0) ** 0.6
     pixels = np.array(

@@ -23,6 +23,7 @@ _ALWAYS_COMPARED = (
 _MOST_COMPARED = 16
 _MOST_MAPPED_UNASKED = 3
 _CYSTS_PER_SHEET = 8
+_SHEETS_UNASKED = 3
 
 
 def draw_figures(content: Content) -> Drawn:
@@ -92,7 +93,10 @@ def _cartography(cells: pd.DataFrame, feature: str, split_by: str) -> Drawn:
         cartography_plots.polar_plot(mapped, feature),
         mapped,
     )
-    caption = "Each cell's place between bottom and top, against its value and its distance from the axis."
+    caption = (
+        "Each cell's place between bottom and top, against its value and its distance "
+        "from the axis."
+    )
     yield (
         Figure(f"{feature}_position", feature, caption),
         cartography_plots.position_plot(mapped, feature),
@@ -101,7 +105,8 @@ def _cartography(cells: pd.DataFrame, feature: str, split_by: str) -> Drawn:
     shares = corner_shares(mapped)
     if len(shares) > 1:
         caption = (
-            f"Cells with a z position under 0.15 and a scaled {label_of(feature, with_unit=False).lower()} "
+            "Cells with a z position under 0.15 and a scaled "
+            f"{label_of(feature, with_unit=False).lower()} "
             f"under 0.5: mean and SD over {'cultures' if 'replicate' in shares else 'cysts'}."
         )
         yield (
@@ -122,6 +127,7 @@ def _maps(content: Content, features: list[str]) -> Drawn:
         ["left_out", "turn"], kind="stable"
     )
     shown: set[str] = set()
+    always = list(dict.fromkeys([*content.mapped, "height_um"]))
     for sheet, start in enumerate(range(0, len(cysts), _CYSTS_PER_SHEET), start=1):
         prepared = []
         for _, cyst in cysts.iloc[start : start + _CYSTS_PER_SHEET].iterrows():
@@ -130,7 +136,7 @@ def _maps(content: Content, features: list[str]) -> Drawn:
             name = f"{group}{key[0]}, cyst {key[1]}" + " (excluded)" * cyst["left_out"]
             projection = Projection.of(content.views[key].labels(), top_is_last=top_is_last[key[0]])
             prepared.append((name, projection, content.cells.iloc[rows[key]]))
-        for feature in features:
+        for feature in features if sheet <= _SHEETS_UNASKED else always:
             having = [
                 (name, views, cells)
                 for name, views, cells in prepared

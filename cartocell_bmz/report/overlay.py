@@ -15,7 +15,7 @@ _GOLDEN_RATIO = 0.618034
 
 
 class Sections:
-    """Three planes through the tissue's centre, to scale. Each is named by the axis that it cuts."""
+    """Three planes through the tissue's centre, to scale. Each is named by the axis it cuts."""
 
     def __init__(
         self, channels: Array | None, cells: Array, lumens: Array, voxel_size: VoxelSize, side: int
@@ -50,7 +50,7 @@ class Sections:
 def draw_overlay(
     channels: Array | None, cells: Array, lumens: Array, voxel_size: VoxelSize
 ) -> Image.Image:
-    """Draw the three sections of (channel, z, y, x) `channels`, and below them with their labels."""
+    """Draw three sections of (channel, z, y, x) `channels`, and below them with labels."""
     sections = Sections(channels, cells, lumens, voxel_size, _PANEL_PIXELS)
     sizes = np.maximum(sections.sizes, _NARROWEST_PANEL) + _GAP
     row_height, columns = int(max(sizes[:2])), np.cumsum([0, *sizes[[2, 2, 1]]]).tolist()

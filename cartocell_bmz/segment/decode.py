@@ -14,6 +14,8 @@ from cartocell_bmz.segment.voronoi import cavities, fill_to_nearest, without_sma
 Maps = Mapping[str, Array]
 
 _SMALLEST_TISSUE = 3000
+# Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
+_LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 200
 _SMALLEST_LUMEN = 8
 _PEAK_SMOOTHING = 1.0
@@ -24,7 +26,7 @@ _PAPER_CLOSING_RADIUS = 5
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
     """Flood from the peaks of the distance map, then join pieces with no wall between them."""
-    region = without_small(ndimage.label(maps["region"] > 0.5)[0], _SMALLEST_TISSUE) > 0
+    region = _sure_tissue(maps["region"])
     depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)
     peaks = region & (depth > _SEED_LEVEL) & (depth == ndimage.maximum_filter(depth, 3))
     wall = maps["contour"] - maps["distance"]
@@ -34,6 +36,14 @@ def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
     flooded = cells > 0
     territory = flooded | _gaps_between_cells(flooded, maps["lumen"])
     return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
+
+
+def _sure_tissue(region: Array) -> Array:
+    """Keep the pieces that are as large as a cell, and that the network does not merely suspect."""
+    pieces, _ = ndimage.label(region > 0.5)
+    inside = pieces > 0
+    sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
+    return np.asarray(((sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes))[pieces])
 
 
 def _gaps_between_cells(tissue: Array, lumen: Array) -> Array:

@@ -25,7 +25,7 @@ _NECK_DEPTH = 1.5
 
 
 def find_objects(channels: Sequence[Array], coarse: Shape) -> Array:
-    """Number the cysts and other lumps on the `coarse` grid. Those that touch get their own numbers."""
+    """Number the cysts and other lumps on the `coarse` grid, parting those that touch."""
     fine = coarse[0], 2 * coarse[1], 2 * coarse[2]
     texture = np.max([_texture_over_noise(channel, coarse, fine) for channel in channels], axis=0)
     signal = np.sqrt((texture**2 - 1).clip(0))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.grid import SATURATED_PERCENT, Array, Shape
-from cartocell_bmz.image import as_ids
+from cartocell_bmz.ids import as_ids
 from cartocell_bmz.measure.bodies import lump_of_each_run
 from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.segment.prepare import is_featureless, stretch_contrast
@@ -132,7 +132,7 @@ def _each_stretched(stack: Array, objects: Array) -> Array:
         own = nearest[np.ix_(*(i[n] for i, n in zip(index, near, strict=True)))] == number
         levels[:, number] = np.percentile(stack[np.ix_(*near)][own] if own.any() else stack, ends)
     low, span = levels[0], levels[1] - levels[0]
-    # The limit keeps a bright cyst's haze, taken for an object, from being raised to a cyst's level.
+    # Without a limit, haze that was taken for an object would be raised to a cyst's level.
     span = np.maximum(span, max(span.max() / _MOST_CONTRAST_IN_A_CROP, 1e-30))
     smooth_low, smooth_span = (
         resample_image(values[nearest], stack.shape) for values in (low, np.log(span))

@@ -31,7 +31,7 @@ class PlacedCyst:
 def simulate_field(
     seed: int, shape: Shape = (120, 1024, 1024), count: int = 30
 ) -> tuple[Sample, list[PlacedCyst]]:
-    """Give a field on the working grid. Every fifth cyst touches another, and every tenth is cut."""
+    """Give a field on the working grid. Every fifth cyst touches another; every tenth is cut."""
     rng = np.random.default_rng(seed)
     light, taken = np.zeros(shape, np.float32), np.zeros(shape, bool)
     cells, lumens = np.zeros((2, *shape), np.uint16)
@@ -116,7 +116,7 @@ def _apart(rng: np.random.Generator, body: Array, taken: Array, *, cut: bool) ->
         if (cut or _fits(body, corner, taken.shape)) and not taken[
             _overlap(corner, body.shape, taken.shape)[1]
         ].any():
-            return corner
+            return np.asarray(corner)
     return None
 
 
@@ -131,7 +131,7 @@ def _beside(rng: np.random.Generator, body: Array, taken: Array, centre: Array) 
                 break
             inner, outer = _overlap(corner, body.shape, taken.shape)
             if np.count_nonzero(body[inner] & taken[outer]) < 250:
-                return corner
+                return np.asarray(corner)
     return None
 
 

@@ -16,7 +16,7 @@ _CORNER_HEIGHT, _CORNER_VALUE = 0.15, 0.5
 
 def binned(values: pd.Series, edges: Array) -> Array:
     """Number the bin of each value. A bin includes its upper edge, and the first its lower too."""
-    return np.searchsorted(edges[1:-1], values.to_numpy(float), side="left")
+    return np.asarray(np.searchsorted(edges[1:-1], values.to_numpy(float), side="left"))
 
 
 def scaled_within_cysts(cells: pd.DataFrame, feature: str) -> pd.Series:
@@ -53,7 +53,7 @@ def corner_shares(mapped: pd.DataFrame) -> pd.DataFrame:
 
 
 def scutoid_profiles(cells: pd.DataFrame, split_by: str) -> pd.DataFrame:
-    """Give the percentage of scutoids, and of the other cells, in each bin of z and of xy position."""
+    """Give the percentage of scutoids, and of other cells, by bin of z and of xy position."""
     known = cells.dropna(subset=[split_by, "scutoid", "z_position", "xy_position"])
     rows = []
     for (group, scutoid), own in known.groupby([split_by, "scutoid"], sort=False):

@@ -21,7 +21,7 @@ FEATURES = {
 COLUMNS = ["cyst", "closed", "kind", "feature", "true", "found", "error"]
 
 
-def feature_errors(truth: Measurements, found: Measurements) -> pd.DataFrame:
+def feature_errors(truth: Measurements[Array], found: Measurements[Array]) -> pd.DataFrame:
     """Give |found - true| / true for each closed true cyst and feature.
 
     A true cyst's partner is the found one that overlaps it most. If that is not closed, the errors
@@ -47,8 +47,8 @@ def feature_errors(truth: Measurements, found: Measurements) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _cyst_of_each_shared_voxel(*both: Measurements) -> list[Array]:
-    labels = [measured.cell_labels.to_numpy() for measured in both]
+def _cyst_of_each_shared_voxel(*both: Measurements[Array]) -> list[Array]:
+    labels = [measured.cell_labels for measured in both]
     shared = (labels[0] > 0) & (labels[1] > 0)
     cysts = []
     for measured, ids in zip(both, labels, strict=True):

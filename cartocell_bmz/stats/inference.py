@@ -38,7 +38,7 @@ def _started(test: str, a: Array, b: Array | None = None) -> Finding:
     note = _TOO_FEW if min(map(len, groups)) < FEWEST_UNITS else ""
     if b is None:
         return Finding(test, len(a), mean_a=means[0], effect=means[0], note=note)
-    return Finding(test, len(a), len(b), *means, effect=means[1] - means[0], note=note)
+    return Finding(test, len(a), len(b), means[0], means[1], effect=means[1] - means[0], note=note)
 
 
 def _with_t(finding: Finding, error: float, freedom: float) -> Finding:
@@ -154,7 +154,7 @@ def fisher_exact(a: Array, b: Array) -> Finding:
 
 
 def papers_choice(a: Array, b: Array) -> Finding:
-    """Choose by Shapiro-Wilk and F tests among Student, Welch and Mann-Whitney, as the paper does."""
+    """Choose among Student, Welch and Mann-Whitney by Shapiro-Wilk and F tests."""
     found = _started("Mann-Whitney U", a, b)
     if found.note:
         return found

@@ -13,7 +13,7 @@ from cartocell_bmz.stats.inference import FEWEST_UNITS, Finding
 
 @dataclass(frozen=True)
 class Units:
-    """Each feature's mean by condition, level of the second factor, and unit; NaN if there is none."""
+    """Each feature's mean by condition, level of the second factor and unit, or NaN."""
 
     conditions: list[str]
     levels: list[str]

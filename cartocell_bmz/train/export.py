@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-import tifffile
 import torch
 import yaml
 from torch import nn
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
+from cartocell_bmz.io.labels import encode_stack
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
@@ -51,8 +51,8 @@ def build_package(
         "weights.pt": to_torchscript(network),
         "test_input.npy": _saved(np.save, raw[None, None]),
         "test_output.npy": _saved(np.save, rounded),
-        "sample_input.tif": _as_tiff(raw.astype(np.uint16), "ZYX"),
-        "sample_output.tif": _as_tiff(sample, "ZCYX"),
+        "sample_input.tif": encode_stack(raw.astype(np.uint16), WORKING_VOXEL_SIZE),
+        "sample_output.tif": encode_stack(sample, WORKING_VOXEL_SIZE, "ZCYX"),
         "README.md": model_card(card, recipe).encode(),
     }
     rdf = describe(card, recipe, files)
@@ -102,13 +102,6 @@ def _to_onnx(network: nn.Module) -> bytes:
             f"{_IR_VERSION}. Install torch 2.13 and run the same command again."
         )
     return file.getvalue()
-
-
-def _as_tiff(voxels: Array, axes: str) -> bytes:
-    z, y, x = WORKING_VOXEL_SIZE
-    metadata = {"axes": axes, "spacing": z, "unit": "um"}
-    options = {"imagej": True, "resolution": (1 / x, 1 / y), "compression": "zlib"}
-    return _saved(tifffile.imwrite, voxels, metadata=metadata, **options)
 
 
 def _saved(save: Callable[..., Any], content: Any, **options: Any) -> bytes:

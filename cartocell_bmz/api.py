@@ -1,0 +1,140 @@
+"""The public steps, on images that carry their calibration.
+
+The code below this passes plain arrays with a voxel size, since loading xarray, and the dask that
+it looks for, would add a second to every command.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from cartocell_bmz.errors import CartoCellError, listed
+from cartocell_bmz.grid import MDCK_CELL_SIZE, VoxelSize
+from cartocell_bmz.image import as_image, channels_of, on_grid_of, only_stack, voxel_size_of
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.images import list_sources, naming
+from cartocell_bmz.io.labels import encode_labels, encode_stack, label_ids, label_source
+from cartocell_bmz.measure.options import MeasureSettings
+from cartocell_bmz.measure.pipeline import Measurements, cells_and_lumens, measure_cells
+from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.pipeline import find_cells
+
+
+def read_image(
+    path: str | Path,
+    *,
+    channels: str | int | Sequence[str | int] = (),
+    voxel_size: VoxelSize | None = None,
+    axes: str | None = None,
+    position: int | None = None,
+    time: int | None = None,
+) -> xr.DataArray:
+    """Read a stack as (channel, z, y, x), with coordinates in µm.
+
+    Parameters
+    ----------
+    path
+        A file in any format that `predict` takes.
+    channels
+        Names, or numbers from 1. Needed if there are several.
+    voxel_size
+        z, y, x in µm, for the axes that the file does not calibrate.
+    axes
+        Such as `ZCYX`, for a file whose own are unclear.
+    position, time
+        Which stack, counted from 1, if the file holds several.
+    """
+    channels = [channels] if isinstance(channels, str | int) else channels
+    with naming(Path(path)):
+        sources = list_sources(Path(path), axes)
+        chosen = [
+            s
+            for s in sources
+            if position in (None, s.position or 1) and time in (None, s.time or 1)
+        ]
+        if len(chosen) != 1:
+            parts = listed(source.part or "s01_t001" for source in sources)
+            raise CartoCellError(f"Choose one of its stacks with `position` and `time`: {parts}.")
+        (source,) = chosen
+        source.check_size()
+        indices = source.channel_indices(channels)
+        names = [source.channel_names[index] or str(index + 1) for index in indices]
+        return as_image(source.read_channels(indices), source.voxel_size(voxel_size), names)
+
+
+def read_labels(path: str | Path, *, voxel_size: VoxelSize | None = None) -> xr.DataArray:
+    """Read a label image as (z, y, x), with coordinates in µm."""
+    with naming(Path(path)):
+        source = label_source(Path(path))
+        return as_image(label_ids(source), source.voxel_size(voxel_size))
+
+
+def write_labels(path: str | Path, labels: xr.DataArray) -> None:
+    """Save (z, y, x) ids as a calibrated ImageJ TIFF."""
+    with naming(Path(path)):
+        write_bytes(Path(path), encode_labels(only_stack(labels), voxel_size_of(labels)))
+
+
+def write_stack(path: Path, stack: xr.DataArray) -> None:
+    """Save a (z, y, x) stack as a calibrated ImageJ TIFF."""
+    write_bytes(path, encode_stack(only_stack(stack), voxel_size_of(stack)))
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Cell ids and lumen ids as (z, y, x) arrays with the image's coordinates; 0 is neither.
+
+    A lumen is a space that cells enclose.
+    """
+
+    cells: xr.DataArray
+    lumens: xr.DataArray
+
+    @property
+    def cell_count(self) -> int:
+        """The number of cells."""
+        return len(np.unique(Runs.of(self.cells.to_numpy()).label))
+
+    @property
+    def lumen_count(self) -> int:
+        """The number of lumens."""
+        return int(self.lumens.max())
+
+
+def segment_image(
+    image: xr.DataArray, model: Model, cell_size: float = MDCK_CELL_SIZE
+) -> Segmentation:
+    """Find the cells of a cropped cyst or of a whole field.
+
+    Parameters
+    ----------
+    image
+        Axes z, y, x in any order, with coordinates in µm. Every `channel`, if there is such an
+        axis, is taken to show cell outlines.
+    model
+        From `load_model`.
+    cell_size
+        Diameter in µm of a ball with a typical cell's volume.
+    """
+    voxel_size = voxel_size_of(image)
+    cells, _ = find_cells(channels_of(image), voxel_size, model, cell_size)
+    return Segmentation(*(on_grid_of(image, ids) for ids in cells_and_lumens(cells, voxel_size)))
+
+
+def measure_labels(
+    labels: xr.DataArray, image: xr.DataArray | None = None, settings: MeasureSettings | None = None
+) -> Measurements[xr.DataArray]:
+    """Measure every cyst and cell of a label image and, given the `image`, their intensities."""
+    ids, stacks = only_stack(labels), [] if image is None else list(channels_of(image))
+    if stacks and stacks[0].shape != ids.shape:
+        raise CartoCellError("The image and the labels must have the same z, y and x.")
+    readers = [stack.view for stack in stacks]
+    found = measure_cells(ids, voxel_size_of(labels), readers, settings or MeasureSettings())
+    cells, lumens = (on_grid_of(labels, v) for v in (found.cell_labels, found.lumen_labels))
+    return Measurements(
+        found.cysts, found.cells, found.lumens, found.edges, cells, lumens, found.notes
+    )

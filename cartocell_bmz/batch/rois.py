@@ -1,0 +1,48 @@
+"""Which ImageJ ROI file goes with which image."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cartocell_bmz.batch.names import folded
+from cartocell_bmz.batch.records import Planned
+from cartocell_bmz.batch.worklist import Job
+from cartocell_bmz.errors import UsageError, listed
+from cartocell_bmz.io.images import (
+    files_under,
+    is_image,
+    stem_of,
+)
+from cartocell_bmz.io.rois import ROI_SUFFIXES
+
+
+def with_rois(jobs: Sequence[Job], images: Sequence[Planned], rois: Path | None) -> Sequence[Job]:
+    """Give every job the one ROI file, or each the file of a folder that has its name."""
+    if rois is None:
+        return jobs
+    if rois.is_file():
+        return [replace(job, rois=rois.resolve()) for job in jobs]
+    if not rois.is_dir():
+        raise UsageError(
+            f"{rois} does not exist. Give --rois an ImageJ ROI file, or a folder of them."
+        )
+    files = [path for path in files_under(rois) if path.suffix.lower() in ROI_SUFFIXES]
+    named = {_image_name(path): path for path in files}
+    paired, alone = [], []
+    for job, planned in zip(jobs, images, strict=True):
+        # One file may serve all time points of a position.
+        found = named.get(folded(planned.image)) or named.get(
+            folded(re.sub(r"_t\d+$", "", planned.image))
+        )
+        paired.append(replace(job, rois=found and found.resolve()))
+        alone += [planned.image] * (not found and not job.source.problem)
+    if alone:
+        raise UsageError(f"{rois} has no .roi or .zip file named like: {listed(alone)}.")
+    return paired
+
+
+def _image_name(path: Path) -> str:
+    """Give `a` for `A.zip`, `a_RoiSet.zip` and `a.tif.roi`."""
+    name = Path(re.sub(r"(?i)[_. -]roi(s|set)?$", "", path.stem))
+    return folded(stem_of(name) if is_image(name) else name.name)
