@@ -123,6 +123,14 @@ def test_changes_are_noticed_and_never_mixed_in(raw, finished, tmp_path, cli, ed
     assert counts.tolist() == before[[0, 0, 2, 3]].tolist()
 
 
+def test_a_shard_notices_another_shards_changed_input(raw, finished, tmp_path, cli):
+    out, moved = shutil.copytree(finished, tmp_path / "out"), shutil.copytree(raw, tmp_path / "raw")
+    shutil.copy(moved / "0.tif", moved / "1.tif")
+    assert "1 (the input changed)" in cli("predict", moved, "-o", out, "--shard", "1/2").text
+    assert cli("predict", moved, "-o", out, "--shard", "1/2", "--overwrite").code == 0
+    assert "3 of 4 images done" in cli("report", out).text
+
+
 def test_a_name_stays_when_a_namesake_arrives(tmp_path):
     for folder, names in (("y", ["a"]), ("x", ["x_a", "a"])):
         write_stack(

@@ -7,7 +7,9 @@ import tifffile
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
+from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.field import Field, segment_field
+from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.simulate.field import simulate_field
 
 
@@ -53,13 +55,29 @@ def test_rois_stand_in_for_detection(field, tmp_path, cli, kind):
     assert "no .roi or .zip file named like: f" in cli(*command).text
     roifile.roiwrite(tmp_path / "raw" / "F_RoiSet.zip", rois)
     assert cli(*command).code == 0
-    found = pd.read_csv(tmp_path / "out" / "cysts.csv").query("status != 'excluded'")
+    found = pd.read_csv(tmp_path / "out" / "cysts.csv")
     np.testing.assert_allclose(
         sorted(found["cell_count"]), sorted(len(c.ids) for c in cysts[1:]), rtol=0.1
     )
     assert 'id="fields"' in (tmp_path / "out" / "report.html").read_text("utf-8")
     roifile.roiwrite(tmp_path / "raw" / "F_RoiSet.zip", rois[:1], mode="w")
     assert "the input changed" in cli(*command).text
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_background_that_slopes_twice_as_far_as_the_signal(sample, model, axis):
+    image = np.pad(sample.image.to_numpy(), 16, mode="median")
+    slope = np.linspace(0, 4000, image.shape[axis]).reshape(
+        [-1 if k == axis else 1 for k in range(3)]
+    )
+    found = cc.segment_image(cc.as_image(image + slope, (0.7, 0.62, 0.62)), model)
+    assert cc.match_labels(np.pad(sample.cells, 16), found.cells)[0.5].f1 > 0.9
+
+
+def test_an_object_that_gives_no_cells_is_noted(sample, model, monkeypatch):
+    monkeypatch.setitem(DECODERS, "distance", lambda maps, _: np.zeros(maps["region"].shape, int))
+    _, notes = find_cells(sample.image.to_numpy()[None], (0.7, 0.62, 0.62), model, 11.5)
+    assert "No cells were found in the objects near" in notes[0]
 
 
 def test_a_crop_that_cuts_tissue_is_widened():

@@ -183,7 +183,15 @@ def write_planes(folder, name):
         tifffile.imwrite(folder / name.format(t=time, c=channel, z=z + 8), VOXELS[time, channel, z])
 
 
-@pytest.mark.parametrize("name", ["Cyst 3_t{t}_z{z}_ch{c:02}.tif", "C{c}-T{t}-day4_{z}.TIF"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Cyst 3_t{t}_z{z}_ch{c:02}.tif",
+        "C{c}-T{t}-day4_{z}.TIF",
+        "img_channel{c:03}_position000_time{t:09}_z{z:03}.tif",
+        "a_w{c}GFP{c}_t{t}_z{z}.tif",
+    ],
+)
 def test_a_folder_of_numbered_planes(tmp_path, name):
     write_planes(tmp_path / "stack", name)
     sources = find_sources([tmp_path], cc.Settings(planes=True))
@@ -192,6 +200,13 @@ def test_a_folder_of_numbered_planes(tmp_path, name):
     assert len(find_sources([tmp_path], cc.Settings())) == 16
     (tmp_path / "stack" / name.format(t=1, c=0, z=10)).unlink()
     assert "lack number 10" in find_sources([tmp_path], cc.Settings(planes=True))[0].problem
+
+
+def test_planes_of_different_stacks_in_one_folder_are_not_guessed_at(tmp_path):
+    for well in ("B3", "C3", "C4"):
+        tifffile.imwrite(tmp_path / f"well_{well}_z0.tif", VOXELS[0, 0, 0])
+    (source,) = find_sources([tmp_path], cc.Settings(planes=True))
+    assert "a folder of its own" in source.problem
 
 
 def write_named(path, names, top_first=False):

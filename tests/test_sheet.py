@@ -85,6 +85,7 @@ def test_rows_find_their_images(tmp_path, name, position):
     ("rows", "cause"),
     [
         ("a.tif,1", "could be any of /raw/x/a.tif, /raw/y/a.tif"),
+        ("x/a,1\ny/a,1\ny/m,1\nraw/10d.1B.2,1", r"not among the inputs: y/m \(line 4\)"),
         ("x/a,1\nx_a,2", "lines 2 and 3"),
         ("x/a,1\nm,1\nq.tif,2", r"not among the inputs: q\.tif \(line 4\).*no row for: y_a, 10d"),
     ],

@@ -121,6 +121,24 @@ def test_an_ome_set_of_files_is_one_image(tmp_path):
     np.testing.assert_array_equal([source.read_channel(c) for c in range(2)], VOXELS)
 
 
+def test_an_ome_set_with_a_file_per_position_gives_each_once(tmp_path):
+    pixels = (
+        'DimensionOrder="XYZCT" Type="uint16" SizeX="11" SizeY="9" SizeZ="6" SizeC="1" SizeT="1"'
+    )
+    images = "".join(
+        f'<Image><Pixels {pixels}><TiffData IFD="0" PlaneCount="6">'
+        f'<UUID FileName="p{p}.ome.tif">urn:uuid:{p}</UUID></TiffData></Pixels></Image>'
+        for p in range(2)
+    )
+    for p in range(2):
+        xml = f'<OME UUID="urn:uuid:{p}">{images}</OME>'
+        tifffile.imwrite(tmp_path / f"p{p}.ome.tif", VOXELS[p], description=xml, metadata=None)
+    for given, names in ((tmp_path, ["p0", "p1"]), (tmp_path / "p1.ome.tif", ["p1", "p1"])):
+        sources = find_sources([given], cc.Settings())
+        assert [source.path.name[:2] for source in sources] == names
+        np.testing.assert_array_equal([source.read_channel(0) for source in sources], VOXELS)
+
+
 def test_colours_are_channels(tmp_path):
     colours = np.stack([VOXELS[0], VOXELS[1], VOXELS[0]], axis=-1).astype(np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", colours, imagej=True, metadata={"axes": "ZYXS"})

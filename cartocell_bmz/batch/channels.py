@@ -21,44 +21,42 @@ _MOST_LAYOUTS_SHOWN = 5
 def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Path) -> None:
     """Stop if a stack's outline channel is not named, or a number in `given` is not one thing."""
     layouts: dict[tuple[str, ...], Task] = {}
-    for task in tasks:
+    for task in (task for task in tasks if not task.has_own_channels):
         source, settings = task.job.source, task.record.settings
-        if len(source.channel_names) > 1 and not task.has_own_channels:
-            with suppress(CartoCellError):
-                source.check_size()
-                source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
-                layouts.setdefault(source.channel_names, task)
-    if layouts and not given:
-        shown = list(layouts.values())[:_MOST_LAYOUTS_SHOWN]
-        for task in shown:
-            with suppress(CartoCellError):
-                _save_thumbnails(
-                    task.job.source, output / "figures" / "channels", task.record.image
+        with suppress(CartoCellError):
+            source.check_size()
+            source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
+            layouts.setdefault(source.channel_names, task)
+    several = [task for names, task in layouts.items() if len(names) > 1]
+    if several and not given:
+        raise _shown(several[:_MOST_LAYOUTS_SHOWN], output / "figures" / "channels")
+    for number in [int(c) for c in given if str(c).strip().isdecimal()] if several else []:
+        meanings = {}
+        for names, task in layouts.items():
+            if 0 < number <= len(names) and (len(names) > 1 or names[0]):
+                meaning = (
+                    f"'{names[number - 1]}'"
+                    if names[number - 1]
+                    else f"one of {len(names)} unnamed"
                 )
-        lines = [f"  {task.job.source.path}: {task.job.source.channel_list}" for task in shown]
-        raise UsageError(
-            "\n".join(["There are several channels:", *lines])
-            + f"\nLook at the pictures in {output / 'figures' / 'channels'}, and give "
-            "--channel once "
-            "for each that shows cell outlines."
-        )
-    for number in (int(channel) for channel in given if str(channel).strip().isdecimal()):
-        named = {
-            names[number - 1].casefold(): task
-            for names, task in layouts.items()
-            if 0 < number <= len(names)
-        }
-        named.pop("", None)
-        if len(named) > 1:
-            meanings = (
-                f"'{t.job.source.channel_names[number - 1]}' in {t.job.source.path}"
-                for t in named.values()
-            )
+                meanings[meaning.casefold()] = f"{meaning} in {task.job.source.path}"
+        if len(meanings) > 1:
             raise UsageError(
-                f"Channel {number} is {listed(meanings, 5)}. Give --channel by name, or a "
-                "`channel` "
-                "column in the sample sheet."
+                f"Channel {number} is {listed(meanings.values(), 5)}. "
+                "Give --channel by name, or a `channel` column in the sample sheet."
             )
+
+
+def _shown(tasks: Sequence[Task], folder: Path) -> UsageError:
+    lines = ["There are several channels:"]
+    for task in tasks:
+        lines.append(f"  {task.job.source.path}: {task.job.source.channel_list}")
+        with suppress(CartoCellError):
+            _save_thumbnails(task.job.source, folder, task.record.image)
+    lines.append(
+        f"Look at the pictures in {folder}, and give --channel for each that shows outlines."
+    )
+    return UsageError("\n".join(lines))
 
 
 def _save_thumbnails(source: Source, folder: Path, image: str) -> None:

@@ -60,6 +60,8 @@ class Record(Planned):
     settings: ImageSettings
     model: ModelUsed | None
     source_sha256: str | None = None
+    source_state: str | None = None
+    """The files' sizes and times, by which a shard sees cheaply that they may have changed."""
     labels_sha256: str | None = None
     status: Literal["ok", "failed"] = "failed"
     reason: str = ""

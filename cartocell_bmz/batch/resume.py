@@ -20,7 +20,8 @@ class Earlier:
     """Image names, sorted by what is to become of their results."""
 
     done: set[str] = field(default_factory=set)
-    outdated: set[str] = field(default_factory=set)
+    outdated: dict[str, str | None] = field(default_factory=dict)
+    """With the state of the record that was found outdated."""
 
 
 def checksum(paths: Sequence[Path]) -> str | None:
@@ -33,6 +34,16 @@ def checksum(paths: Sequence[Path]) -> str | None:
     except OSError:
         return None
     return sums[0] if len(sums) == 1 else hashlib.sha256("".join(sums).encode()).hexdigest()
+
+
+def state_of(paths: Sequence[Path]) -> str | None:
+    """Sum up files' sizes and times without reading them."""
+    try:
+        files = [file for path in paths for file in (sorted(path.rglob("*")) or [path])]
+        states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
+    except OSError:
+        return None
+    return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
 
 
 def forget_checksums() -> None:
@@ -60,7 +71,7 @@ def survey(
 ) -> Earlier:
     """Compare the folder with all the run's tasks, and refuse to lose anything unasked.
 
-    Only the files of a shard's `own` tasks are read to see whether they changed.
+    A shard reads the files of its `own` tasks, and others only if their sizes or times changed.
     """
     forget_checksums()
     wanted, own_names = (
@@ -72,7 +83,7 @@ def survey(
     _check_nothing_foreign(results, wanted, ours)
     earlier, causes = Earlier(), []
     for name in sorted(ours):
-        record = results.read_record(name)
+        state, record = state_of([results.record_file(name)]), results.read_record(name)
         if not record or record.status == "failed":
             continue
         change = (
@@ -81,15 +92,14 @@ def survey(
             else "not among the inputs"
         )
         if change:
-            earlier.outdated.add(name)
+            earlier.outdated[name] = state
             causes.append(f"{name} ({change})")
         elif all(path.exists() for path in results.files_of(name)):
             earlier.done.add(name)
     if causes and not overwrite:
         raise UsageError(
-            f"{results.folder} holds results that do not belong to this run: "
-            f"{listed(causes, 5)}. Give "
-            f"another folder with -o, or --overwrite to delete the results of these {len(causes)}."
+            f"{results.folder} holds results that do not belong to this run: {listed(causes, 5)}. "
+            f"Give another -o, or --overwrite to delete the results of these {len(causes)}."
         )
     return earlier
 
@@ -115,7 +125,7 @@ def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[
         )
 
 
-def _change(results: Results, old: Record, task: Task, read_files: bool) -> str | None:
+def _change(results: Results, old: Record, task: Task, is_own: bool) -> str | None:
     new, labels = task.record, results.image_file("labels", old.image)
     if differing := [name for name, value in new.settings if getattr(old.settings, name) != value]:
         return f"another {differing[0]}"
@@ -123,7 +133,7 @@ def _change(results: Results, old: Record, task: Task, read_files: bool) -> str 
         return "another model"
     if old.product_version != new.product_version:
         return f"version {old.product_version}"
-    if not read_files:
+    if not is_own and old.source_state == state_of(task.job.files):
         return None
     if (old.source_sha256, old.position, old.time) != (
         checksum(task.job.files),
@@ -144,10 +154,12 @@ def clear(results: Results, run: Run, earlier: Earlier, redone: Sequence[str]) -
     if earlier.outdated:
         _log.info("Deleting the earlier results of %d images.", len(earlier.outdated))
     gone = {*redone, *({old.image for old in before.images} - {new.image for new in run.images})}
-    # Once a shard has saved the new run, the others' outdated results are gone or done anew.
-    apart = {"settings": {"shard"}}
-    if not run.settings.shard or before.model_dump(exclude=apart) != run.model_dump(exclude=apart):
-        gone |= earlier.outdated
+    # Another shard may have done an outdated image anew since the survey.
+    gone |= {
+        name
+        for name, state in earlier.outdated.items()
+        if state == state_of([results.record_file(name)])
+    }
     files = [*results.rebuilt_files(), *(path for name in gone for path in results.files_of(name))]
     if not run.settings.shard:
         files += [

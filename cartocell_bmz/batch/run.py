@@ -19,7 +19,7 @@ from cartocell_bmz.batch.lock import gate, locked
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
 from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.resume import checksum, clear, survey
+from cartocell_bmz.batch.resume import checksum, clear, state_of, survey
 from cartocell_bmz.batch.rois import with_rois
 from cartocell_bmz.batch.samples import row_settings
 from cartocell_bmz.batch.settings import ImageSettings, Settings
@@ -99,10 +99,7 @@ def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
 def _performed(
     tasks: Sequence[Task], batch_size: int, settings: Settings, output: Path
 ) -> Generator[Outcome, None, None]:
-    ready = (
-        replace(t, record=t.record.model_copy(update={"source_sha256": checksum(t.job.files)}))
-        for t in tasks
-    )
+    ready = map(_with_checksum, tasks)
     if tasks and (settings.slurm or settings.scheduler):
         yield from on_dask(ready, settings, output)
     elif tasks and batch_size > 1:
@@ -110,6 +107,11 @@ def _performed(
     else:
         # A crash on a lone image takes no other with it, so it needs no process of its own.
         yield from map(perform, ready)
+
+
+def _with_checksum(task: Task) -> Task:
+    known = {"source_state": state_of(task.job.files), "source_sha256": checksum(task.job.files)}
+    return replace(task, record=task.record.model_copy(update=known))
 
 
 def _until_a_success(outcomes: Iterator[Outcome], output: Path) -> list[Outcome]:

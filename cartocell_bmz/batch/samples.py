@@ -77,8 +77,15 @@ def _images_of(
         pairs = zip(reversed(folders), reversed(_parts(image.source)[:-1]), strict=False)
         return next((n for n, (a, b) in enumerate(pairs) if a != b), len(folders))
 
-    # The sheet may come from another computer, so only the end of its path need agree.
+    # The sheet may come from another computer, so only the end of its path need agree. If
+    # its rows are told apart by their folders, at least the last folder must.
     most = max(map(shared_folders, found))
+    if (
+        folders
+        and not most
+        and len({_parts(other.values["file"])[:-1] for other in sheet.rows} - {()}) > 1
+    ):
+        return []
     found = [image for image in found if shared_folders(image) == most]
     if len(files := sorted({image.source for image in found})) > 1:
         raise UsageError(

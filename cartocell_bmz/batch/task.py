@@ -15,7 +15,7 @@ from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.tables import MEASURED
 from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
-from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.errors import CartoCellError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import encode_labels, label_ids
@@ -86,6 +86,8 @@ def perform(task: Task) -> Outcome:
         return failed(
             record, f"{path}: it does not fit in memory. Crop it, or close other programs."
         )
+    except Exception as error:  # A fault of ours on one image must not cost the batch.
+        return failed(record, f"{path}: cartocell-bmz has a fault ({error!r}). Please report it.")
 
 
 @lru_cache(maxsize=1)
@@ -107,19 +109,19 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array]:
     if task.job.rois:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)
+            if any(
+                (o.min(axis=0) >= source.shape[1:]).any() or (o.max(axis=0) <= 0).any()
+                for o in outlines
+            ):
+                raise CartoCellError("A ROI lies outside the image. Were they drawn on another?")
     image = source.read_channels(channels)
-    cells, strays = find_cells(image, voxel_size, model, settings.cell_size, outlines)
-    if strays:
+    cells, notes = find_cells(image, voxel_size, model, settings.cell_size, outlines)
+    record.notes += notes
+    # Readers give black for planes whose data is missing. A detector never does.
+    is_lit = image.any(axis=(2, 3)).all(axis=0)
+    if not is_lit.all() and is_lit.any() and image[:, is_lit, 0, 0].all():
         record.notes.append(
-            f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}."
-        )
-    if not cells.any():
-        extent = " x ".join(
-            f"{n * step:.3g}" for n, step in zip(source.shape, voxel_size, strict=True)
-        )
-        record.notes.append(
-            f"No cells of about {settings.cell_size:g} µm were found in {extent} µm. "
-            "If there are some, check the channel, the voxel size and --cell-size."
+            f"Slices {listed(np.flatnonzero(~is_lit) + 1, 8)} are black: data may be missing."
         )
     return cells, image
 

@@ -76,8 +76,10 @@ def find_sources(inputs: Sequence[Path], settings: ImageSettings) -> list[Source
                 unreadable(path, 0, CartoCellError(getattr(error, "strerror", None) or error))
             ]
         for source in sources:
-            # Each file of a set of OME-TIFFs describes the whole set.
-            found.setdefault((source.spread_over or path, source.position, source.time), source)
+            # Each file of a set of OME-TIFFs describes the whole set. Its own file names a stack.
+            key = source.spread_over or path, source.position, source.time
+            if key not in found or source.spread_over[:1] == (path.resolve(),):
+                found[key] = source
     return list(found.values())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import liffile
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
@@ -19,7 +20,7 @@ from cartocell_bmz.io.source import (
 )
 
 _DIMENSION_IDS = {"Z": "3", "Y": "2", "X": "1"}
-_MOST_MOSAIC_AREA_IN_TILES = 4
+_WIDEST_STEP_IN_TILES = 1.02
 
 _Tiles = dict[int, tuple[int, int]]
 """Each tile's number, and the y and x of its corner in pixels."""
@@ -53,7 +54,7 @@ def _step(image: Any, axis: str) -> tuple[float, str | None]:
 
 
 def _mosaics(image: Any) -> list[_Tiles]:
-    """Join an image's tiles if they lie side by side; tiles far apart are separate positions."""
+    """Join an image's tiles if they all touch; otherwise they are separate positions."""
     count, scan = image.sizes.get("M", 1), image.tilescan
     apart = [{tile: (0, 0)} for tile in range(count)]
     steps = np.abs([_step(image, axis)[0] for axis in "YX"])
@@ -66,10 +67,9 @@ def _mosaics(image: Any) -> list[_Tiles]:
     corners = np.column_stack([x, y] if scan.swap_xy else [y, x]) / steps
     corners = np.rint(corners - corners.min(axis=0)).astype(int)
     tile = np.array([image.sizes["Y"], image.sizes["X"]])
-    is_sparse = (
-        corners.max(axis=0) + tile
-    ).prod() > _MOST_MOSAIC_AREA_IN_TILES * count * tile.prod()
-    if is_sparse or len(np.unique(corners, axis=0)) < count:
+    apart_by = (np.abs(corners[:, None] - corners) / tile).max(axis=2)
+    is_joined = connected_components(apart_by <= _WIDEST_STEP_IN_TILES)[0] == 1
+    if not is_joined or len(np.unique(corners, axis=0)) < count:
         return apart
     return [{number: (y, x) for number, (y, x) in enumerate(corners.tolist())}]
 

@@ -14,46 +14,48 @@ from cartocell_bmz.grid import Array
 from cartocell_bmz.io.source import Source, counted, unreadable
 from cartocell_bmz.io.tiff import tiff_sources
 
-_NUMBER = re.compile(r"([a-z]*)(\d+)")
-_ROLES = {"z": "Z", "c": "C", "ch": "C", "w": "C", "t": "T"}
+# Letters may follow a channel's number, as in w1GFP.
+_NUMBER = re.compile(r"((?<![a-z])w)(\d+)[a-z][^_.]*|([a-z]*)(\d+)")
+_ROLES = {
+    **dict.fromkeys(["z", "slice", "plane"], "Z"),
+    **dict.fromkeys(["c", "ch", "channel", "w"], "C"),
+    **dict.fromkeys(["t", "tp", "time"], "T"),
+    **dict.fromkeys(["s", "p", "pos", "position", "xy", "series", "field", "well", "cyst"], "P"),
+}
 
 
 def plane_sources(folder: Path, files: Sequence[Path]) -> list[Source]:
-    """List the stacks that a folder's files make up.
-
-    Numbers after `z`, `c`, `ch`, `w` and `t` count planes, channels and times. With no `z`, the
-    last other number counts planes. Files that differ in anything else are different stacks.
-    """
-    stacks: defaultdict[str, dict[tuple[int, int, int], Path]] = defaultdict(dict)
+    """List the stacks that a folder's files make up. Their names may differ only in counters."""
+    stacks: defaultdict[int, dict[tuple[int, int, int], Path]] = defaultdict(dict)
     for path in files:
-        name, index = _parsed(path.name.lower())
-        if stacks[name].setdefault(index, path) != path:
+        rest, counters = _parsed(path.name.lower())
+        if rest != _parsed(files[0].name.lower())[0]:
             raise CartoCellError(
-                f"{stacks[name][index].name} and {path.name} have the same number. Remove one."
+                f"{files[0].name} and {path.name} differ in more than the numbers of plane, "
+                "channel, time and position. Give each stack a folder of its own."
             )
-    sources, names = [], sorted(stacks, key=lambda name: (len(name), name))
-    for place, position in counted(len(names)):
+        place, time, channel, plane = (counters.get(role, 0) for role in "PTCZ")
+        if (twin := stacks[place].setdefault((time, channel, plane), path)) != path:
+            raise CartoCellError(f"{twin.name} and {path.name} have the same number. Remove one.")
+    sources, places = [], sorted(stacks)
+    for index, position in counted(len(places)):
         try:
-            stack = _stacks(folder, stacks[names[place]], position)
-            sources += [
-                replace(source, position_name=names[place].split(".")[0]) for source in stack
-            ]
+            sources += _stacks(folder, stacks[places[index]], position)
         except CartoCellError as error:
             sources.append(unreadable(folder, position, error))
     return sources
 
 
-def _parsed(name: str) -> tuple[str, tuple[int, int, int]]:
-    """Give a file's name less its counters, and its time, channel and plane."""
+def _parsed(name: str) -> tuple[str, dict[str, int]]:
+    """Give a file's name less its counters, and those by role."""
     numbers = list(_NUMBER.finditer(name))
-    counters = {_ROLES[number[1]]: number for number in numbers if number[1] in _ROLES}
-    others = [number for number in numbers if number[1] not in _ROLES]
-    if "Z" not in counters and others:
-        counters["Z"] = others[-1]
+    counters = {_ROLES.get(number[1] or number[3], ""): number for number in numbers}
+    # With no letter for the plane, the last other number counts planes.
+    if last_other := counters.pop("", None):
+        counters.setdefault("Z", last_other)
     for number in sorted(counters.values(), key=lambda number: -number.start()):
-        name = name[: number.start(2)] + name[number.end(2) :]
-    time, channel, plane = (int(counters[axis][2]) if axis in counters else 0 for axis in "TCZ")
-    return name, (time, channel, plane)
+        name = name[: number.start()] + name[number.end() :]
+    return name, {role: int(number[2] or number[4]) for role, number in counters.items()}
 
 
 def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int) -> list[Source]:

@@ -1,6 +1,7 @@
 """What a reader knows of one stack before any voxel is read."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,8 +50,9 @@ def damage_reported(kind: str) -> Iterator[None]:
     except (CartoCellError, MemoryError, PermissionError):
         raise
     except Exception as error:  # Each library and codec has errors of its own.
+        cause = textwrap.shorten(str(error), 120)
         raise CartoCellError(
-            f"It is damaged, cut short or not {kind} ({error}). Copy or export it again."
+            f"It is damaged, cut short or not {kind} ({cause}). Copy or export it again."
         ) from error
 
 
@@ -84,7 +86,7 @@ class Source:
     top: Top | None = None
     """The slice at the highest focus position, if the file says."""
     spread_over: tuple[Path, ...] = ()
-    """All files that hold its voxels, if that is not just `path`."""
+    """All files that hold its voxels, where these may be others than `path`."""
 
     problem: str = ""
     """Why it cannot be read, if the file's other stacks can."""

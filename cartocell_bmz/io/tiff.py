@@ -49,9 +49,7 @@ def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
             if len(stated.get("channel_names", ())) != sizes.get("C", 1):
                 stated["channel_names"] = ("",) * sizes.get("C", 1)
             files = (
-                {page.parent.filehandle.path for page in series if page and page.parent}
-                if series.is_multifile
-                else ()
+                {p.parent.filehandle.path for p in series if p and p.parent} if tiff.is_ome else ()
             )
             for step, time in counted(sizes.get("T", 1)):
                 sources.append(
@@ -177,7 +175,11 @@ def _read(path: Path, number: int, axes: str, time: int, channel: int) -> Array:
     window = [slice(chosen[a], chosen[a] + 1) if a in chosen else slice(None) for a in axes]
     with _opened(path) as tiff:
         series = tiff.series[number]
-        if series.dataoffset is not None and not series.is_multifile:
+        if (
+            series.keyframe.parent is tiff
+            and series.dataoffset is not None
+            and not series.is_multifile
+        ):
             voxels = np.array(series.asarray(out="memmap")[*window])
         else:
             voxels = _read_pages(series, window)

@@ -21,11 +21,13 @@ def draw_field(
     extent = np.multiply(labels.shape[1:], voxel_size[1:])
     pixels_per_um = float(np.clip(extent.max() * _PIXELS_PER_UM, *_SIDES) / extent.max())
     height, width = np.maximum((extent * pixels_per_um).round().astype(int), 1).tolist()
-    planes = (
-        (labels.max(axis=0, keepdims=True) > 0) * 0.1 if channels is None else channels.max(axis=1)
-    ).astype(np.float32)
-    low, high = np.percentile(planes, [1, 99.9], axis=(1, 2))[..., None, None]
+    covered = np.asarray(labels.any(axis=0))
+    planes = (covered[None] if channels is None else channels.max(axis=1)).astype(np.float32)
+    # The cysts set the contrast, since debris can be far brighter.
+    low = np.percentile(planes, 1, axis=(1, 2))[:, None, None]
+    high = np.percentile(planes[:, covered], 97, axis=1)[:, None, None]
     grey = ((planes - low) / np.where(high > low, high - low, 1)).clip(0, 1).mean(axis=0) ** 0.6
+    grey *= 0.3 if channels is None else 1
     pixels = np.array(
         Image.fromarray((grey * 255).astype(np.uint8)).resize((width, height)).convert("RGB")
     )
@@ -44,13 +46,15 @@ def draw_field(
         centres.append((first + last)[1:] / 2 * voxel_size[1:] * pixels_per_um)
     picture = Image.fromarray(pixels)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(18)
-    for number, (row, column) in enumerate(centres, start=1):
-        place = (
-            float(np.clip(column, 12, max(width - 12, 12))),
-            float(np.clip(row, 10, max(height - 10, 10))),
-        )
+    taken: list[Array] = []
+    for number, centre in enumerate(centres, start=1):
+        place = np.clip(centre[::-1], 12, np.maximum([width - 12, height - 12], 12))
+        # Cysts above one another would hide each other's numbers.
+        while any((np.abs(place - other) < [24, 18]).all() for other in taken):
+            place[1] += 18
+        taken.append(place)
         pen.text(
-            place, str(number), _OUTLINE, font, anchor="mm", stroke_width=2, stroke_fill="black"
+            place.tolist(), str(number), _OUTLINE, font, "mm", stroke_width=2, stroke_fill="black"
         )
     scale_bar(pen, ImageFont.load_default(14), pixels_per_um, height)
     return picture

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import SATURATED_PERCENT, Array, Shape
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Shape
 from cartocell_bmz.ids import as_ids
-from cartocell_bmz.measure.bodies import lump_of_each_run
+from cartocell_bmz.measure.anatomy import dissect
+from cartocell_bmz.measure.bodies import bodies_of, lump_of_each_run
 from cartocell_bmz.measure.runs import Runs
-from cartocell_bmz.segment.prepare import is_featureless, stretch_contrast
+from cartocell_bmz.segment.contrast import each_stretched, levelled
+from cartocell_bmz.segment.prepare import is_featureless
 from cartocell_bmz.segment.resample import resample_image, resample_labels
 
 _MARGIN = 2
 _EXTRA_MARGINS = (0, 5, 15)
 _FEWEST_CELLS = 4
-_MOST_CONTRAST_IN_A_CROP = 10
 
 Box = tuple[slice, ...]
 
@@ -88,53 +89,39 @@ def _cluster_cells(
 ) -> tuple[Array, int]:
     """Segment one crop on the model's grid, and keep the cells that belong to the cluster."""
     crops, objects = [channel[box] for channel in field.channels], field.objects[coarse_box]
-    working = field.working_shape(crops[0].shape)
-    stack = np.mean(
-        [_each_stretched(resample_image(crop, working), objects * cluster) for crop in crops],
-        axis=0,
-    )
+    working, own = field.working_shape(crops[0].shape), objects * cluster
+    level = (levelled(resample_image(crop, working), objects == 0) for crop in crops)
+    stack = np.mean([each_stretched(channel, own) for channel in level], axis=0)
     cells = np.zeros(working, np.int32) if is_featureless(stack) else decode(stack)
+    if field.is_drawn:
+        cells = _within_outlines(cells, own)
     runs = Runs.of(cells)
     if not len(runs.label):
         return cells, 0
-    middle = runs.start + np.outer(runs.length // 2, [0, 0, 1])
-    is_own = (cluster & (objects > 0))[*(middle * objects.shape // working).T]
-    # A drawn outline decides cell by cell. Otherwise a lump of cells stays or goes as one.
-    if field.is_drawn:
-        inside = np.bincount(runs.label, runs.length * is_own) > runs.voxel_counts() / 2
-        runs, is_own = runs[inside[runs.label]], is_own[inside[runs.label]]
-        if not len(runs.label):
-            return np.zeros_like(cells), 0
-    lump = lump_of_each_run(runs)
+    lump, is_own = lump_of_each_run(runs), _object_at(runs, own, working) > 0
     ours = np.bincount(lump, runs.length * is_own) > 0.1 * np.bincount(lump, runs.length)
     members = np.bincount(lump[np.unique(runs.label, return_index=True)[1]], minlength=len(ours))
     kept = ours & (members >= _FEWEST_CELLS)
     return runs[kept[lump]].painted(working), int(members[ours & ~kept].sum())
 
 
-def _each_stretched(stack: Array, objects: Array) -> Array:
-    """Stretch the contrast of each object as if it had been cropped, blending where they meet."""
-    nearest = objects[
-        *ndimage.distance_transform_edt(objects == 0, return_distances=False, return_indices=True)
-    ]
-    present, ends = np.unique(nearest), [SATURATED_PERCENT, 100 - SATURATED_PERCENT]
-    if len(present) == 1:
-        return stretch_contrast(stack)
-    index = [
-        np.arange(n) * coarse // n for n, coarse in zip(stack.shape, objects.shape, strict=True)
-    ]
-    levels, boxes = np.zeros((2, present.max() + 1), np.float32), ndimage.find_objects(objects)
-    for number in present:
-        near = [
-            (i >= side.start - _MARGIN) & (i < side.stop + _MARGIN)
-            for i, side in zip(index, boxes[number - 1], strict=True)
-        ]
-        own = nearest[np.ix_(*(i[n] for i, n in zip(index, near, strict=True)))] == number
-        levels[:, number] = np.percentile(stack[np.ix_(*near)][own] if own.any() else stack, ends)
-    low, span = levels[0], levels[1] - levels[0]
-    # Without a limit, haze that was taken for an object would be raised to a cyst's level.
-    span = np.maximum(span, max(span.max() / _MOST_CONTRAST_IN_A_CROP, 1e-30))
-    smooth_low, smooth_span = (
-        resample_image(values[nearest], stack.shape) for values in (low, np.log(span))
+def _object_at(runs: Runs, objects: Array, shape: Sequence[int]) -> Array:
+    middle = runs.start + np.outer(runs.length // 2, [0, 0, 1])
+    return np.asarray(objects[*(middle * objects.shape // shape).T])
+
+
+def _within_outlines(cells: Array, outlines: Array) -> Array:
+    """Keep the cells in an outline, but not the edge of a cyst that only reaches into one."""
+    runs, cyst_of = Runs.of(cells), np.zeros(cells.max() + 1, int)
+    for body in bodies_of(cells):
+        cysts = dissect(body, WORKING_VOXEL_SIZE).cyst[1 : body.count + 1]
+        cyst_of[body.ids[1:]] = cysts + cyst_of.max() + 1
+    outline = _object_at(runs, outlines, cells.shape)
+    shared = np.zeros((cyst_of.max() + 1, outlines.max() + 1))
+    np.add.at(shared, (cyst_of[runs.label], outline), runs.length)
+    is_meant = shared[:, 0] < 0.25 * shared.sum(axis=1)
+    is_meant[shared[:, 1:].argmax(axis=0)] = True
+    inside = np.bincount(runs.label, runs.length * (outline > 0), len(cyst_of))
+    return np.asarray(
+        cells * ((inside > runs.voxel_counts(len(cyst_of)) / 2) & is_meant[cyst_of])[cells]
     )
-    return np.asarray(((stack - smooth_low) / np.exp(smooth_span)).clip(0, 1))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import ndtri
 
 from cartocell_bmz.errors import CartoCellError
@@ -59,8 +60,13 @@ def is_featureless(stack: Array) -> bool:
 
     Blurred noise looks like tissue to a network. Stained tissue gives a long bright tail.
     """
+    # Smoothing leaves noise bell-shaped, and brings out tissue that is dimmer than the noise.
+    return _is_bell_shaped(stack) and _is_bell_shaped(ndimage.uniform_filter(stack, 3))
+
+
+def _is_bell_shaped(stack: Array) -> bool:
     shares = np.array([0.005, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
-    levels, normal = np.quantile(stack, shares), ndtri(shares)
+    levels, normal = np.quantile(stack[::2], shares), ndtri(shares)
     expected = np.polyval(np.polyfit(normal, levels, 1), normal)
     return bool(np.abs(levels - expected).max() <= _NOISE_TOLERANCE * np.ptp(levels))
 
