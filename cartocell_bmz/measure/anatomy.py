@@ -112,7 +112,10 @@ def _with_spaces(body: Body) -> tuple[Array, Array]:
         walled = np.bincount(spaces[_walled_in(body.cells > 0)], minlength=count + 1)
         is_inner &= ~is_cut | (walled > np.bincount(spaces.ravel()) / 2)
     numbers = np.where(is_inner, body.count + np.cumsum(is_inner), 0).astype(np.int32)
-    regions = body.cells + numbers[spaces]
+    # Plane by plane and in place, since a large cyst's box is mostly empty space.
+    regions = spaces
+    for plane, cells in zip(regions, body.cells, strict=True):
+        np.add(numbers.take(plane), cells, out=plane)
     regions[body.beyond] = body.count + is_inner.sum() + 1
     return regions, is_cut[is_inner]
 

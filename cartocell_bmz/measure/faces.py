@@ -6,12 +6,17 @@ spacing and any tilt. The normal comes from the faces nearby on the same surface
 edges between surfaces sharp.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from cartocell_bmz.grid import Array, VoxelSize
+
+
+_FACES_IN_CACHE = 2**14
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,9 @@ def find_faces(
 
 def _normals(surface: Array, position: Array, axis: Array, signed_area: Array) -> Array:
     """Spread the faces' area vectors onto a coarse lattice per surface, and read them back."""
-    _, surface = np.unique(surface, return_inverse=True)
-    node = position.astype(np.int64).T
+    surface, node = pd.factorize(surface)[0], position.T.astype(np.int32, order="C")
     fraction = (position.T - node).astype(np.float32)
-    low = np.full((3, surface.max() + 1), node.max())
+    low = np.full((3, surface.max() + 1), node.max(), np.int32)
     high = np.zeros_like(low)
     for k in range(3):
         np.minimum.at(low[k], surface, node[k])
@@ -95,20 +99,28 @@ def _normals(surface: Array, position: Array, axis: Array, signed_area: Array) -
     ends = np.cumsum(extent.prod(axis=0))
     strides = np.stack([extent[1] * extent[2], extent[2], np.ones_like(extent[2])])
     origin = ends - extent.prod(axis=0) - (low * strides).sum(axis=0)
-    strides = strides[:, surface]
-    first = origin[surface] + (node * strides).sum(axis=0)
 
-    shares = (1 - fraction, fraction)
-    corners = [
-        (first + z * strides[0] + y * strides[1] + x, shares[z][0] * shares[y][1] * shares[x][2])
-        for z, y, x in product((0, 1), repeat=3)
+    def corners(part: slice) -> Iterator[tuple[Array, Array]]:
+        """Yield the eight lattice nodes round some faces, each with its share."""
+        steps, shares = strides[:, surface[part]], (1 - fraction[:, part], fraction[:, part])
+        first = origin[surface[part]] + (node[:, part] * steps).sum(axis=0)
+        for z, y, x in product((0, 1), repeat=3):
+            yield (
+                first + z * steps[0] + y * steps[1] + x,
+                shares[z][0] * shares[y][1] * shares[x][2],
+            )
+
+    parts = [
+        slice(start, start + _FACES_IN_CACHE) for start in range(0, len(axis), _FACES_IN_CACHE)
     ]
-    vectors = np.zeros((3, ends[-1]), np.float32)
-    for at, share in corners:
-        np.add.at(vectors.ravel(), axis * ends[-1] + at, share * signed_area.astype(np.float32))
-    normal = np.zeros((3, len(axis)), np.float32)
-    for at, share in corners:
-        normal += vectors.take(at, axis=1) * share
+    vectors, normal = np.zeros((3, ends[-1]), np.float32), np.zeros((3, len(axis)), np.float32)
+    for part in parts:
+        component, area = axis[part] * ends[-1], signed_area[part].astype(np.float32)
+        for at, share in corners(part):
+            np.add.at(vectors.ravel(), component + at, share * area)
+    for part in parts:
+        for at, share in corners(part):
+            normal[:, part] += vectors.take(at, axis=1) * share
     length = np.sqrt((normal**2).sum(axis=0))
     # A speck's faces cancel, and any direction will do.
     unit = np.divide(normal, length, out=np.full_like(normal, 3**-0.5), where=length > 1e-6)

@@ -90,8 +90,12 @@ def saturation_level(channel: Array) -> float | None:
 
 def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples:
     """Take the cell's own voxels down to a fixed depth, each face counting by its area."""
-    cells, inward = anatomy.body.cells, -faces.steps()
+    cells = anatomy.body.cells
     depths = voxel_steps(FACE_DEPTH_UM, anatomy.voxel_size)[faces.axis]
+    if (depths == 1).all():
+        index = np.ravel_multi_index(tuple((faces.voxel + anatomy.body.corner).T), shape)
+        return _Samples(index, faces.cell, faces.area)
+    inward = -faces.steps()
     face, depth = np.nonzero(np.arange(depths.max(initial=0)) < depths[:, None])
     voxel = (faces.voxel[face] + inward[face] * depth[:, None]).clip(0, np.array(cells.shape) - 1)
     own = cells[*voxel.T] == faces.cell[face]

@@ -12,6 +12,8 @@ from cartocell_bmz.measure.faces import Faces
 
 Pair = tuple[int, int]
 
+_IN_CACHE = 2048
+
 
 def walls_between(lateral: Faces, size: int, least_share: float) -> dict[Pair, float]:
     """Give the area of each wall that is at least that share of both its cells' walls."""
@@ -35,11 +37,13 @@ def meeting_pairs(
     """
     gap = reach_um - WORKING_VOXEL_SIZE[2]
     flat, strides = regions.ravel(), np.array(regions.strides) // regions.itemsize
-    index = np.unique(faces.voxel @ strides)
+    index = np.sort(faces.voxel @ strides)
+    index = index[np.diff(index, prepend=-1) > 0]
     own, on_rim = flat[index], np.zeros(len(index), bool)
-    for offset in np.array(list(product((-1, 0, 1), repeat=3))) @ strides:
-        nearby = flat[index + offset]
-        on_rim |= (nearby != own) & (nearby > 0) & (nearby <= cell_count)
+    offsets = np.array(list(product((-1, 0, 1), repeat=3))) @ strides
+    for part in (slice(start, start + _IN_CACHE) for start in range(0, len(index), _IN_CACHE)):
+        nearby = flat.take(index[part] + offsets[:, None])
+        on_rim[part] = ((nearby != own[part]) & (nearby > 0) & (nearby <= cell_count)).any(axis=0)
     own, voxel = own[on_rim], np.column_stack(np.unravel_index(index[on_rim], regions.shape))
 
     most_steps = np.floor(gap / np.array(voxel_size) + 1.001)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from cartocell_bmz.grid import Array
 
-_SOURCES_AT_ONCE = 128
+_SOURCES_AT_ONCE = 64
 
 
 def graph_of(links: Array, size: int) -> sparse.csr_array:

@@ -135,7 +135,8 @@ def _with_lumens(labels: Array, anatomy: Anatomy, regions: Array, ids: Array) ->
     new_id = np.zeros(len(anatomy.kind), labels.dtype)
     new_id[regions] = ids
     inner, start = anatomy.regions[1:-1, 1:-1, 1:-1], anatomy.body.corner + 1
-    labels[*map(slice, start, start + inner.shape)] += new_id[inner]
+    for plane, own in zip(labels[*map(slice, start, start + inner.shape)], inner, strict=True):
+        plane += new_id.take(own)
     return labels
 
 

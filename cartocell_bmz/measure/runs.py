@@ -44,7 +44,7 @@ class Runs:
     def voxels(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """List every voxel's label, and its flat index in an image of that shape."""
         first = np.ravel_multi_index(tuple(self.start.T), shape)
-        return np.repeat(self.label, self.length), _ranges(first, self.length)
+        return np.repeat(self.label.astype(np.int32), self.length), _ranges(first, self.length)
 
     def painted(self, shape: tuple[int, ...]) -> Array:
         """Turn the runs back into an image."""
@@ -88,6 +88,6 @@ class Runs:
 
 def _ranges(first: Array, length: Array) -> Array:
     """Chain first, first + 1, ... for each pair of entries."""
-    return np.asarray(
-        np.repeat(first - np.cumsum(length) + length, length) + np.arange(length.sum())
-    )
+    chained = np.repeat(first - np.cumsum(length) + length, length)
+    chained += np.arange(len(chained), dtype=np.int32)
+    return chained
