@@ -87,19 +87,19 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: 455b3bf64c240aea2f4daf5cd8f3daf58f61fb75be33d7e00b1430c0c30da23c
+    sha256: 16424f28a52a86a0674003d221b9460fb526d19957f986fcde689146827c82a0
   sample_tensor:
     source: sample_output.tif
-    sha256: 547f0c1442417b1d1358536e8053a9e30b0b3302e7994209de9b7f7b5878261f
+    sha256: d3f73c599956f46725439dfe30d0c0a67b3ed99fe0fa65e6db97987b6bded412
 weights:
   onnx:
     source: weights.onnx
-    sha256: 7dce0cd047cd436ea40bcb8d5d623b45709b6b0964845c9d8bb2751467e9b7c6
+    sha256: df69847d3c44c5314bd077f7519d0bb87886f444f968bd3964fe984aafb75536
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: 8d99b3996ad3661b0839bcdf5f8d066902c6fb96cc429005725bf031fb8ae0a4
+    sha256: 28a9e3d49f700ad1bdd1ad634690f52e810da99af66f55bd649c8a93e8c78420
     pytorch_version: 2.13.0
 config:
   cartocell_bmz:
@@ -114,3 +114,7 @@ config:
     - 8
     - 8
     - 8
+    largest_tile:
+    - 128
+    - 128
+    - 128
