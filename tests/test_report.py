@@ -166,6 +166,27 @@ def test_an_8_bit_probability_map_and_a_raw_image_are_no_labels(tmp_path, sample
             cc.read_labels(tmp_path / "a.tif")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mixture_of_odd_and_whole_cysts_gives_a_report(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    whole = cyst(6, seed)
+    kinds = [whole, cyst(18, seed), np.where(whole == 1, 0, whole), np.roll(whole, 9, 0), 0 * whole]
+    for name in ("a_1", "a_2", "b_1", "b_2")[: seed + 2]:
+        scribble = np.kron(rng.integers(0, 3, (7, 7, 3)), np.ones((6, 6, 4), int))
+        parts = [kinds[k] for k in rng.permutation(5)[:3]] + [scribble]
+        cells = np.concatenate([p + 30 * n * (p > 0) for n, p in enumerate(parts)], axis=2)
+        cc.write_labels(tmp_path / "in" / f"{name}.tif", cc.as_image(cells, GRID))
+    settings = cc.Settings(
+        pattern="{condition}_{replicate}",
+        keep=["all"] * (seed % 2),
+        tests=["nested", "paper"][seed % 3 == 1],
+        split_by=["condition", "shape_class"][seed % 3 == 2],
+    )
+    images = cc.measure_files(tmp_path / "in", tmp_path / "out", settings)
+    assert images["cyst_count"].sum() == len(table(tmp_path / "out", "cysts")) > 0
+    assert (tmp_path / "out" / "report.html").exists()
+
+
 def test_the_sheet_is_kept_and_read_again(finished, out, cli):
     sheet = table(finished.parent, "s").assign(**{"Age (days)": [4] * 6 + [7]})
     sheet.to_csv(out / "new.csv", index=False)

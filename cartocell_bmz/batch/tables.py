@@ -97,7 +97,7 @@ def of_own_cyst(cells: pd.DataFrame, cysts: pd.DataFrame, column: str) -> Any:
 
 
 def _as_array(values: list[Any]) -> Any:
-    return values if isinstance(values[0], str) else np.array(values, float)
+    return values if str in map(type, values) else np.array(values, float)
 
 
 def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[str, Any]:
