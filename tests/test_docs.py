@@ -16,6 +16,9 @@ def test_the_column_reference_is_made_from_the_table_of_columns():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        if file.endswith(".png"):
+            assert (page.parent / file).is_file()
+            continue
         headings = re.findall(
             r"^#+ (.*)", (page.parent / (file or page.name)).read_text("utf-8"), re.M
         )
