@@ -1,0 +1,31 @@
+"""Results folders as each format version wrote them. Never regenerate one: add the next."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from cartocell_bmz.batch.records import FORMAT_VERSION
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_results_folder_opens_whole(tmp_path, cli, version):
+    stored = STORED / f"format-{version}"
+    out = shutil.copytree(stored, tmp_path / "out")
+    assert cli("report", out).code == 0
+    for name in ("cells.csv", "cysts.csv"):
+        then, now = (pd.read_csv(folder / name, dtype=str) for folder in (stored, out))
+        pd.testing.assert_frame_equal(now[then.columns], then)
+
+
+def test_a_folder_from_a_later_version_is_left_alone(tmp_path, cli):
+    out = shutil.copytree(STORED / "format-1", tmp_path / "out")
+    run = json.loads((out / "run.json").read_bytes()) | {"format_version": FORMAT_VERSION + 1}
+    (out / "run.json").write_text(json.dumps(run))
+    outcome = cli("report", out)
+    assert outcome.code == 2 and "newer cartocell-bmz" in outcome.text
+    assert (out / "cells.csv").exists()
