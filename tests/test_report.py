@@ -243,6 +243,8 @@ def test_bands_include_their_upper_edge_and_the_corner_is_low_and_at_the_bottom(
     cells = cells.assign(image="a", cyst=1, shape_class="sphere", radius=1, xy_position=0)
     mapped = mapped_cells(cells, "v", "shape_class")
     assert mapped["band"].tolist() == [0, 0, 1, 2, 3]
+    skewed = mapped_cells(cells[:4].assign(v=[1, 2, 3, 99]), "v", "shape_class", quartiles=True)
+    assert skewed["band"].tolist() == [0, 1, 2, 3]
     assert corner_shares(mapped)["corner_percent"].item() == 20
 
 

@@ -4,10 +4,11 @@ from scipy import ndimage
 
 import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode import decode_distance, decode_paper
 from cartocell_bmz.segment.merge import merge_across_weak_walls
 from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
-from cartocell_bmz.segment.voronoi import cavities, fill_to_nearest
+from cartocell_bmz.segment.voronoi import fill_to_nearest
 from cartocell_bmz.train.targets import Truth
 
 MAPS = ("contour", "region", "lumen", "distance", "interior")

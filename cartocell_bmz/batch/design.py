@@ -76,6 +76,7 @@ def plan_study(
         factor=sheet_columns[factor] if factor else None,
         unpaired=settings.unpaired,
         as_in_paper=settings.tests == "paper",
+        quartiles=settings.quartiles,
     )
 
     of_cysts = [c.name for c in declared["cysts"] if c.dtype != "string" and c.name != "cyst"]

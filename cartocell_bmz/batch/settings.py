@@ -79,6 +79,7 @@ class ReportSettings(BaseModel):
     top: Annotated[Top | None, BeforeValidator(_lower)] = None
     feature: Names = ()
     split_by: str | None = None
+    quartiles: bool = False
 
     @field_validator("keep")
     @classmethod

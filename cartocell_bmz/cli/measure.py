@@ -11,7 +11,7 @@ from cartocell_bmz.cli import options
 @options.taking(options.READING, options.MEASURING, options.REPORTING, options.RUNNING)
 def measure(
     labels: Annotated[
-        list[Path], typer.Argument(metavar="LABELS...", help="Label images, or folders.")
+        list[Path], typer.Argument(metavar="LABELS", help="Label images, or folders.")
     ],
     output: options.Output,
     images: Annotated[

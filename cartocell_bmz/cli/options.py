@@ -116,6 +116,14 @@ REPORTING = {
     "feature": _value(
         list[str], "FEATURE", "Map this cell feature too; paper maps its seven. Repeatable."
     ),
+    "quartiles": Annotated[
+        bool | None,
+        Option(
+            "--quartiles/--quarters",
+            help="Band cells by rank in their cyst, or by value.",
+            show_default="quarters",
+        ),
+    ],
     "split_by": _value(str, "COLUMN", "Group maps by a sheet column or shape_class.", "condition"),
 }
 

@@ -19,7 +19,7 @@ from cartocell_bmz.cli import options
     options.RUNNING,
 )
 def predict(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Stacks, or folders.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Stacks, or folders.")],
     output: options.Output,
     config: options.Config = None,
     overwrite: options.Overwrite = False,

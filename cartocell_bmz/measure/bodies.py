@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.runs import Runs
-from cartocell_bmz.segment.voronoi import cavities
 
 
 @dataclass(frozen=True)

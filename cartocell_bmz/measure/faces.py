@@ -15,7 +15,6 @@ import pandas as pd
 
 from cartocell_bmz.grid import Array, VoxelSize
 
-
 _FACES_IN_CACHE = 2**14
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cartocell_bmz.grid import Array, VoxelSize, grown, voxel_steps
 from cartocell_bmz.measure.bodies import grouped, home_lumps, lump_of_each_run
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.runs import Runs
-from cartocell_bmz.segment.voronoi import cavities
 
 WIDEST_GAP_UM = 2.0
 

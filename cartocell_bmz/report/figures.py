@@ -40,7 +40,7 @@ def draw_figures(content: Content) -> Drawn:
         yield Figure("excluded", "cysts", "The share of cysts that were left out."), *plot
     features = _mapped_features(content)
     for feature in features:
-        yield from _cartography(cells, feature, content.split_by)
+        yield from _cartography(content, cells, feature)
     profiles = scutoid_profiles(cells, content.split_by)
     if (profiles["scutoid"] == 1).any():
         caption = "Where the scutoids lie, beside where the other cells do."
@@ -80,13 +80,15 @@ def _whole_cysts(content: Content, cysts: pd.DataFrame) -> Drawn:
     yield Figure("polygons", "cysts", caption), *polygon_plot(cysts, content.split_by)
 
 
-def _cartography(cells: pd.DataFrame, feature: str, split_by: str) -> Drawn:
-    mapped = mapped_cells(cells, feature, split_by)
+def _cartography(content: Content, cells: pd.DataFrame, feature: str) -> Drawn:
+    quartiles = content.design.quartiles
+    mapped = mapped_cells(cells, feature, content.split_by, quartiles=quartiles)
     if not len(mapped):
         return
     caption = (
         "Left: each cell at its elevation and distance from the cyst's centre, all together and by "
-        "quarter of the value. Right: cells per 18° of elevation, each scaled to its fullest bin."
+        f"{'quartile' if quartiles else 'quarter'} of the value. "
+        "Right: cells per 18° of elevation, each scaled to its fullest bin."
     )
     yield (
         Figure(f"{feature}_polar", feature, caption),

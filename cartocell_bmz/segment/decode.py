@@ -8,8 +8,9 @@ from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
 
 from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.merge import merge_across_weak_walls
-from cartocell_bmz.segment.voronoi import cavities, fill_to_nearest, without_small
+from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
 
 Maps = Mapping[str, Array]
 

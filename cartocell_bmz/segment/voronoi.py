@@ -1,4 +1,4 @@
-"""Voronoi filling, and the cavities that it leaves empty."""
+"""Voronoi filling, by which neighbours come to share their walls."""
 
 import numpy as np
 from scipy import ndimage
@@ -18,19 +18,6 @@ def fill_to_nearest(cells: Array, territory: Array, voxel_size: VoxelSize) -> Ar
     filled = cells.copy()
     filled[tuple(gaps.T)] = cells[tuple(nearest.T)]
     return filled
-
-
-def cavities(tissue: Array) -> Array:
-    """Number the spaces that a mask encloses, from the largest down."""
-    spaces, _ = ndimage.label(~tissue)
-    sizes = np.bincount(spaces.ravel())
-    sizes[0] = 0
-    for axis in range(3):
-        sizes[spaces.take([0, -1], axis)] = 0
-    enclosed = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    numbers = np.zeros(len(sizes), np.uint32)
-    numbers[enclosed] = np.arange(1, len(enclosed) + 1)
-    return np.asarray(numbers[spaces])
 
 
 def without_small(labels: Array, fewest_voxels: float) -> Array:

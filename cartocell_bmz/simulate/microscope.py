@@ -3,7 +3,7 @@
 import numpy as np
 
 from cartocell_bmz.grid import SATURATED_PERCENT, Array, VoxelSize
-from cartocell_bmz.simulate.fields import blur, log_uniform, smooth_noise
+from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
 
 
 def record(rng: np.random.Generator, dye: Array, voxel_size: VoxelSize) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cartocell_bmz.grid import Array
-from cartocell_bmz.simulate.fields import blur, log_uniform, smooth_noise
+from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
 from cartocell_bmz.simulate.tissue import Tissue
 
 _OUTSIDE, _LUMEN = 0, 1

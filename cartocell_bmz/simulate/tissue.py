@@ -13,7 +13,7 @@ from skimage.segmentation import relabel_sequential
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.segment.voronoi import fill_to_nearest
-from cartocell_bmz.simulate.fields import log_uniform, smooth_noise
+from cartocell_bmz.simulate.smooth import log_uniform, smooth_noise
 
 _MARGIN_UM = 8.0
 _FEWEST_CELLS = 8

@@ -27,8 +27,13 @@ def scaled_within_cysts(cells: pd.DataFrame, feature: str) -> pd.Series:
     return (values - low) / (high - low).where(high > low)
 
 
-def mapped_cells(cells: pd.DataFrame, feature: str, split_by: str) -> pd.DataFrame:
-    """Give the cells that have a position and a value, with their `group`, `value` and `band`."""
+def mapped_cells(
+    cells: pd.DataFrame, feature: str, split_by: str, *, quartiles: bool = False
+) -> pd.DataFrame:
+    """Give the cells that have a position and a value, with their `group`, `value` and `band`.
+
+    A band is a quarter of the value's range or, with `quartiles`, a quarter of each cyst's cells.
+    """
     kept = ["image", "cyst", "cell", "replicate", "shape_class", "radius", "elevation_deg"]
     kept += ["z_position", "xy_position", feature]
     if "flags" in cells:
@@ -36,7 +41,8 @@ def mapped_cells(cells: pd.DataFrame, feature: str, split_by: str) -> pd.DataFra
     table = cells[[name for name in kept if name in cells]]
     table = table.assign(group=cells[split_by], value=scaled_within_cysts(cells, feature))
     table = table.dropna(subset=["group", "value", "radius", "z_position", "xy_position"])
-    return table.assign(band=binned(table["value"], _BAND_EDGES))
+    ranked = table.groupby(["image", "cyst"])["value"].rank(pct=True)
+    return table.assign(band=binned(ranked if quartiles else table["value"], _BAND_EDGES))
 
 
 def corner_shares(mapped: pd.DataFrame) -> pd.DataFrame:

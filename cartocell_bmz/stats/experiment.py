@@ -47,6 +47,7 @@ class Design:
     factor: str | None = None
     unpaired: bool = False
     as_in_paper: bool = False
+    quartiles: bool = False
 
 
 def usual_features(cysts: pd.DataFrame, mapped: Sequence[str] = ()) -> list[str]:
@@ -215,7 +216,7 @@ def _trend_rows(cells: pd.DataFrame, design: Design) -> Iterator[Row]:
     if design.control is not None and design.control not in conditions:
         return
     for feature in PAPER_FEATURES:
-        mapped = mapped_cells(cells, feature, "condition")
+        mapped = mapped_cells(cells, feature, "condition", quartiles=design.quartiles)
         for a, b in contrasts(conditions, design.control):
             for band, name in enumerate(BANDS):
                 own = mapped[

@@ -14,13 +14,13 @@ from torch import nn
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.labels import encode_stack
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import official_test, replay
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.prepare import stretch_contrast
-from cartocell_bmz.segment.voronoi import cavities
 from cartocell_bmz.simulate.sample import simulate_cyst
 from cartocell_bmz.train.card import OPSET, TILE_SIDE, Card, describe, model_card
 from cartocell_bmz.train.networks import for_inference

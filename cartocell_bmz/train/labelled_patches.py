@@ -13,9 +13,9 @@ from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.images import naming, only_source
 from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.prepare import outline_stack, working_shape
 from cartocell_bmz.segment.resample import resample_labels
-from cartocell_bmz.segment.voronoi import cavities
 from cartocell_bmz.train.augment import cut_patch
 from cartocell_bmz.train.recipe import Recipe
 from cartocell_bmz.train.targets import Truth

@@ -9,7 +9,7 @@ from scipy import ndimage
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.grid import SATURATED_PERCENT, WORKING_VOXEL_SIZE, Array, Shape
 from cartocell_bmz.simulate import microscope
-from cartocell_bmz.simulate.fields import log_uniform, smooth_noise
+from cartocell_bmz.simulate.smooth import log_uniform, smooth_noise
 from cartocell_bmz.simulate.stain import stain
 from cartocell_bmz.simulate.tissue import Tissue, grow_tissue
 from cartocell_bmz.train.recipe import Recipe

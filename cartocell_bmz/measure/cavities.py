@@ -1,0 +1,19 @@
+"""The spaces that tissue encloses."""
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array
+
+
+def cavities(tissue: Array) -> Array:
+    """Number the spaces that a mask encloses, from the largest down."""
+    spaces, _ = ndimage.label(~tissue)
+    sizes = np.bincount(spaces.ravel())
+    sizes[0] = 0
+    for axis in range(3):
+        sizes[spaces.take([0, -1], axis)] = 0
+    enclosed = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    numbers = np.zeros(len(sizes), np.uint32)
+    numbers[enclosed] = np.arange(1, len(enclosed) + 1)
+    return np.asarray(numbers[spaces])
