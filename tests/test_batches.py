@@ -60,7 +60,10 @@ def first_record(folder):
 
 
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
-def test_a_batch_that_is_stopped_goes_on_where_it_was(raw, finished, tmp_path, cli, how):
+def test_a_batch_that_is_stopped_goes_on_where_it_was(raw, finished, tmp_path, cli, request, how):
+    # A test run in the background would hand its deafness to Ctrl-C down to the batch.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     with running(*COMMAND, "predict", raw, "-o", tmp_path, stderr=subprocess.PIPE) as batch:
         record = first_record(tmp_path)
         assert listening(batch) == set()

@@ -66,7 +66,9 @@ def test_rois_stand_in_for_detection(field, tmp_path, cli, kind):
 
 @pytest.mark.parametrize("axis", [0, 2])
 def test_a_background_that_slopes_twice_as_far_as_the_signal(sample, model, axis):
-    image = np.pad(sample.image.to_numpy(), 16, mode="median")
+    stack = sample.image.to_numpy()
+    image = np.random.default_rng(0).choice(stack[:4].ravel(), np.add(stack.shape, 32))
+    image[16:-16, 16:-16, 16:-16] = stack
     slope = np.linspace(0, 4000, image.shape[axis]).reshape(
         [-1 if k == axis else 1 for k in range(3)]
     )

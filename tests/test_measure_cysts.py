@@ -251,3 +251,13 @@ def test_a_buried_label_of_a_cells_size_is_pointed_out():
         np.where(ball((0, 0, 0), 6), 77, phantoms.cones(AT, phantoms.spiral(20), 0, 16))
     )
     assert found.cysts["flags"].item() == "no_lumen" and "--lumen-label 77" in found.notes[0]
+
+
+def test_a_tube_with_a_broken_lumen_is_one_tissue():
+    at = phantoms.positions((14, 14, 75), GRID)
+    radius = np.sqrt(at[..., 0] ** 2 + at[..., 1] ** 2 + (np.abs(at[..., 2]) - 60).clip(0) ** 2)
+    sector = (np.arctan2(at[..., 0], at[..., 1]) / np.pi * 3 + 3).astype(int) % 6
+    ring = ((at[..., 2].clip(-59, 59) + 60) // 10).astype(int)
+    wall = ((radius > 2) | (np.abs(at[..., 2]) < 4)) & (radius < 11)
+    cyst, flags = only_cyst(measure(np.where(wall, 1 + sector + 6 * ring, 0)))
+    assert cyst["lumen_count"] == 2 and {"tube", "several_lumens"} <= flags

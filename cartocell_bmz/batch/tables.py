@@ -87,7 +87,7 @@ def build_tables(
         extra = [column for column in study.sheet_columns.values() if column != "condition"]
         for offset, column in enumerate(extra, start=table.columns.get_loc("condition") + 1):
             table.insert(offset, column, table["image"].map(by_image[column]).astype("string"))
-    return tables | {"left_out": _left_out(tables["images"], cysts, settings)}
+    return tables | {"left_out": _left_out(tables["images"], tables["cysts"], settings)}
 
 
 def of_own_cyst(cells: pd.DataFrame, cysts: pd.DataFrame, column: str) -> Any:

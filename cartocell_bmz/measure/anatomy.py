@@ -17,6 +17,7 @@ _SMALLEST_LUMEN_IN_CELLS = 0.05
 _SMOOTHING_IN_CELL_SIZES = 0.1
 # Half of a ball shares a third of its surface with the other half; two cysts that touch, far less.
 _SHARED_SURFACE_OF_ONE_CYST = 0.2
+_LONG_FROM_SURFACE_OVER_A_BALLS = 1.12
 _CELLS_ROUND_AN_OPEN_LUMEN = 0.3
 
 
@@ -94,7 +95,16 @@ def dissect(body: Body, voxel_size: VoxelSize) -> Anatomy:
     is_cut = np.zeros(size, bool)
     is_cut[faces.cell[faces.other == size - 1]] = True
     is_cut[count + 1 : -1] = is_cut_space
-    return Anatomy(body, voxel_size, regions, runs, faces, kind, _cysts(contacts, kind), is_cut)
+    return Anatomy(
+        body,
+        voxel_size,
+        regions,
+        runs,
+        faces,
+        kind,
+        _cysts(contacts, kind, voxels * np.prod(voxel_size)),
+        is_cut,
+    )
 
 
 def _with_spaces(body: Body) -> tuple[Array, Array]:
@@ -136,8 +146,8 @@ def _contacts(
     return sparse.coo_array((weights, (rows, columns)), (height, width)).tocsr()
 
 
-def _cysts(contacts: sparse.csr_array, kind: Array) -> Array:
-    """Group cells round their lumens, then join groups that share much of their surface."""
+def _cysts(contacts: sparse.csr_array, kind: Array, volume: Array) -> Array:
+    """Group cells round their lumens, then join groups that have no neck between them."""
     pairs = contacts.tocoo()
     cell, other, area = pairs.row, pairs.col, pairs.data
     lines_lumen, is_wall = kind[other] == Kind.LUMEN, kind[other] == Kind.CELL
@@ -150,7 +160,12 @@ def _cysts(contacts: sparse.csr_array, kind: Array) -> Array:
     between = apart & is_wall
     shared = _contacts(group[cell[between]], group[other[between]], count, count, area[between])
     closest, most = shared.argmax(axis=1), shared.max(axis=1).toarray().ravel()
-    absorbed = np.flatnonzero((most > 0) & (most >= _SHARED_SURFACE_OF_ONE_CYST * surface))
+    # A length of tube shares little surface with the next, but all of its cross-section.
+    volume = np.bincount(group, volume, count)
+    is_long = surface > _LONG_FROM_SURFACE_OVER_A_BALLS * np.cbrt(36 * np.pi * volume**2)
+    section = np.where(is_long, 4 * np.pi * (volume / np.maximum(surface, 1e-9)) ** 2, np.inf)
+    neck = np.minimum(_SHARED_SURFACE_OF_ONE_CYST * surface, section)
+    absorbed = np.flatnonzero((most > 0) & (most >= neck))
     group = _components(absorbed, closest[absorbed], count)[group]
 
     is_gap = kind[other] == Kind.GAP
