@@ -41,3 +41,8 @@ def grown(mask: Array, steps: Array) -> Array:
             along[1:] |= along[:-1]
             along[:-1] |= along[1:]
     return mask
+
+
+def pair_keys(first: Array, second: Array, size: int) -> Array:
+    """Number unordered pairs of ids below `size`. `divmod(key, size)` gives the two back."""
+    return np.asarray(np.minimum(first, second).astype(np.int64) * size + np.maximum(first, second))

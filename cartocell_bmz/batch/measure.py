@@ -61,11 +61,13 @@ def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[J
             strict=True,
         )
     )
+    by_stem: dict[str, list[Source]] = {}
+    for name, raw in named.items():
+        by_stem.setdefault(_ROLE.sub("", name), []).append(raw)
     paired, alone = [], []
     for job, planned in zip(jobs, name_jobs(jobs, []), strict=True):
         name = planned.image.casefold()
-        alike = [raw for other, raw in named.items() if _ROLE.sub("", other) == _ROLE.sub("", name)]
-        found = [named[name]] if name in named else alike
+        found = [named[name]] if name in named else by_stem.get(_ROLE.sub("", name), [])
         if len(found) == 1:
             paired.append(Job(job.source, found[0]))
         else:

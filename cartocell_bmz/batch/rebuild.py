@@ -47,10 +47,8 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
     from cartocell_bmz.report.figures import draw_figures
     from cartocell_bmz.report.page import render_page
 
-    # Records are read again for each step, so that a long batch is never in memory at once.
-    brief = [
-        record.model_copy(update={"tables": {}, "views": []}) for record in results.records(run)
-    ]
+    # Records are read again for their tables, so that a long batch is never in memory at once.
+    brief = [record.model_copy(update={"tables": {}}) for record in results.records(run)]
     channels = channel_numbers(record.channel_names for record in brief)
     study = plan_study(run.settings, run.sheet, run.images, len(channels))
     for record in brief:
@@ -67,11 +65,7 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
     for name, table in tables.items():
         write_csv(results.table(name), table)
     _log.info("Drawing the report.")
-    views = {
-        (r.image, number): view
-        for r in results.records(run)
-        for number, view in enumerate(r.views, 1)
-    }
+    views = {(r.image, number): view for r in brief for number, view in enumerate(r.views, 1)}
     content = Content(
         title=results.folder.resolve().name,
         images=tables["images"],

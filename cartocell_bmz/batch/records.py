@@ -76,6 +76,10 @@ class Record(Planned):
     field: str | None = None
     """An image with several cysts, from above, as a JPEG in base64."""
 
+    def counts(self) -> dict[str, int]:
+        """Count the cysts, cells and lumens of an image that did not fail."""
+        return {noun: len(self.tables[f"{noun}s"]["cyst"]) for noun in ("cyst", "cell", "lumen")}
+
 
 def stored(table: pd.DataFrame) -> StoredTable:
     """Turn a table into JSON's types, with None for what is undefined."""

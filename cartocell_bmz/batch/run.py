@@ -139,6 +139,6 @@ def _with_progress(outcomes: Iterator[Outcome], count: int) -> Iterator[Outcome]
 def _summary(record: Record) -> str:
     if record.status == "failed":
         return f"FAILED. {record.reason}"
-    counts = {noun: len(record.tables[f"{noun}s"]["cyst"]) for noun in ("cyst", "cell", "lumen")}
+    counts = record.counts()
     found = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     return " ".join([f"{found}.", *record.notes])

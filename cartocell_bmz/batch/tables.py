@@ -124,10 +124,7 @@ def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[s
         f"voxel_{a}_um": step for a, step in zip("zyx", record.voxel_size_um or (), strict=False)
     }
     if record.status == "ok":
-        row |= {
-            f"{kind}_count": len(record.tables[f"{kind}s"]["cyst"])
-            for kind in ("cyst", "cell", "lumen")
-        }
+        row |= {f"{noun}_count": count for noun, count in record.counts().items()}
     return row | {column: sheet[key] for key, column in study.sheet_columns.items()}
 
 

@@ -15,6 +15,7 @@ from cartocell_bmz.io.source import (
     counted,
     damage_reported,
     micrometres,
+    one_name_each,
     top_of,
     unreadable,
 )
@@ -95,7 +96,7 @@ def _sources(path: Path, image: Any, index: int, tiles: _Tiles, position: int) -
                 micrometres(abs(y), y_unit),
                 micrometres(abs(x), x_unit),
             ),
-            channel_names=names if len(names) == sizes.get("C", 1) else ("",) * sizes.get("C", 1),
+            channel_names=one_name_each(names, sizes.get("C", 1)),
             read_channel=partial(_read, path, index, tiles, step),
             position=position,
             position_name=image.name,

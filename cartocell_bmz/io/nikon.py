@@ -7,7 +7,14 @@ import nd2
 import numpy as np
 
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.source import Source, counted, damage_reported, micrometres, top_of
+from cartocell_bmz.io.source import (
+    Source,
+    counted,
+    damage_reported,
+    micrometres,
+    one_name_each,
+    top_of,
+)
 
 
 def nd2_sources(path: Path) -> list[Source]:
@@ -35,7 +42,7 @@ def nd2_sources(path: Path) -> list[Source]:
                 shape=(sizes.get("Z", 1), sizes.get("Y", 1), sizes.get("X", 1)),
                 dtype=file.dtype,
                 stated_voxel_size=(z, y, x),
-                channel_names=tuple(names) if len(names) == count else ("",) * count,
+                channel_names=one_name_each(names, count),
                 read_channel=partial(_read, path, place, step),
                 position=position,
                 position_name=places[place],

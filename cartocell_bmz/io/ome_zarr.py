@@ -10,7 +10,14 @@ import numpy as np
 import zarr
 
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.source import Source, counted, damage_reported, micrometres, top_of
+from cartocell_bmz.io.source import (
+    Source,
+    counted,
+    damage_reported,
+    micrometres,
+    one_name_each,
+    top_of,
+)
 
 _KINDS = {"time": "t", "channel": "c"}
 
@@ -63,7 +70,7 @@ def _sources(path: Path, group: zarr.Group, attributes: Any, position: int) -> l
             shape=(sizes["z"], sizes["y"], sizes["x"]),
             dtype=array.dtype,
             stated_voxel_size=(z, y, x),
-            channel_names=names if len(names) == sizes["c"] else ("",) * sizes["c"],
+            channel_names=one_name_each(names, sizes["c"]),
             read_channel=partial(_read, path, array.path, "".join(axes), step),
             position=position,
             position_name=group.path,

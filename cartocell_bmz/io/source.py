@@ -61,6 +61,11 @@ def counted(count: int) -> Iterator[tuple[int, int]]:
     return ((index, index + 1 if count > 1 else 0) for index in range(count))
 
 
+def one_name_each(names: Sequence[str], channel_count: int) -> tuple[str, ...]:
+    """Keep a file's channel names only if it is clear which channel each belongs to."""
+    return tuple(names) if len(names) == channel_count else ("",) * channel_count
+
+
 def top_of(rise: float | None) -> Top | None:
     """Name the top slice, given how the focus position changes from the first slice on."""
     return None if not rise else "last" if rise > 0 else "first"

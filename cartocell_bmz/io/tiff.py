@@ -21,6 +21,7 @@ from cartocell_bmz.io.source import (
     counted,
     damage_reported,
     micrometres,
+    one_name_each,
     top_of,
     unreadable,
 )
@@ -46,8 +47,8 @@ def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
                 continue
             sizes = dict(zip(order, series.shape, strict=True))
             stated = _ome(tiff, index) if series.kind == "ome" else _imagej(tiff)
-            if len(stated.get("channel_names", ())) != sizes.get("C", 1):
-                stated["channel_names"] = ("",) * sizes.get("C", 1)
+            names = stated.get("channel_names", ())
+            stated["channel_names"] = one_name_each(names, sizes.get("C", 1))
             files = (
                 {p.parent.filehandle.path for p in series if p and p.parent} if tiff.is_ome else ()
             )

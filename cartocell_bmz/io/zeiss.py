@@ -11,7 +11,14 @@ import numpy as np
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.source import Source, counted, damage_reported, micrometres, top_of
+from cartocell_bmz.io.source import (
+    Source,
+    counted,
+    damage_reported,
+    micrometres,
+    one_name_each,
+    top_of,
+)
 
 _DTYPES = {"Gray8": np.uint8, "Gray16": np.uint16, "Gray32Float": np.float32}
 _READ_AXES = "TZCYX"
@@ -61,9 +68,7 @@ def czi_sources(path: Path) -> list[Source]:
                 shape=(len(ranges["Z"]), scenes[index][1].h, scenes[index][1].w),
                 dtype=dtype,
                 stated_voxel_size=(micrometres(z, "m"), micrometres(y, "m"), micrometres(x, "m")),
-                channel_names=tuple(names)
-                if len(names) == len(ranges["C"])
-                else ("",) * len(ranges["C"]),
+                channel_names=one_name_each(names, len(ranges["C"])),
                 read_channel=partial(
                     _read, path, scenes[index][0], tuple(scenes[index][1]), ranges, step
                 ),

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, pair_keys
 
 _FACES_IN_CACHE = 2**14
 
@@ -41,6 +41,10 @@ class Faces:
         """Give the (z, y, x) step from each voxel across its face."""
         return np.asarray(np.eye(3, dtype=np.int32)[self.axis] * self.outward[:, None])
 
+    def centres(self, voxel_size: VoxelSize) -> Array:
+        """Give the (z, y, x) of each face's centre, in µm."""
+        return np.asarray((self.voxel + self.steps() / 2) * voxel_size)
+
 
 def find_faces(
     regions: Array, cell_count: int, voxel_size: VoxelSize, smoothing_um: float
@@ -61,8 +65,7 @@ def find_faces(
 
     # A wall is a surface of its own; a lumen or the outside is one surface over all its cells.
     base, is_wall = int(flat.max()) + 1, near_is_cell & far_is_cell
-    wall = np.minimum(near, far).astype(np.int64) * base + np.maximum(near, far)
-    surface = np.where(is_wall, wall, np.where(near_is_cell, far, near))
+    surface = np.where(is_wall, pair_keys(near, far, base), np.where(near_is_cell, far, near))
     facing = np.where(np.where(is_wall, near < far, near_is_cell), 1.0, -1.0)
     raw_area = (np.prod(voxel_size) / np.array(voxel_size))[axis]
     spacing = max(smoothing_um, 2 * max(voxel_size))

@@ -28,8 +28,7 @@ def _middles(faces: Faces, size: int, voxel_size: VoxelSize) -> Array:
 
     The nearest voxel would be off by up to half a z step. A dome fitted to the whole face is not.
     """
-    cell, steps = faces.cell, faces.steps()
-    position = (faces.voxel + steps / 2) * voxel_size
+    cell, position = faces.cell, faces.centres(voxel_size)
     with np.errstate(divide="ignore", invalid="ignore"):
         weight = faces.area / np.bincount(cell, faces.area, size)[cell]
 
@@ -37,7 +36,7 @@ def _middles(faces: Faces, size: int, voxel_size: VoxelSize) -> Array:
             return np.bincount(cell, weight * values, size)
 
         centroid = np.column_stack([mean(values) for values in position.T])
-        vectors = steps / np.array(voxel_size)
+        vectors = faces.steps() / np.array(voxel_size)
         normal = np.column_stack([np.bincount(cell, values, size) for values in vectors.T])
         normal = np.nan_to_num(normal / np.linalg.norm(normal, axis=1, keepdims=True))
         offset = position - centroid[cell]

@@ -110,7 +110,7 @@ def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples
 def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], Array]:
     """Mark the empty space round a body, clear of any tissue's blur if there is room."""
     corner, margin = anatomy.body.corner, voxel_steps(_BACKGROUND_TO_UM, anatomy.voxel_size)
-    # Every second or third voxel is plenty for a median.
+    # Every second or third voxel is plenty for a trimmed mean.
     stride = voxel_steps(_BACKGROUND_FROM_UM / 2, anatomy.voxel_size)
     box = tuple(
         map(slice, np.maximum(corner - margin, 0), corner + anatomy.regions.shape + margin, stride)

@@ -7,7 +7,7 @@ from itertools import combinations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize, pair_keys
 from cartocell_bmz.measure.faces import Faces
 
 Pair = tuple[int, int]
@@ -19,7 +19,7 @@ def walls_between(lateral: Faces, size: int, least_share: float) -> dict[Pair, f
     """Give the area of each wall that is at least that share of both its cells' walls."""
     total = np.bincount(lateral.cell, lateral.area, size)
     once = lateral.cell < lateral.other
-    keys = lateral.cell[once].astype(np.int64) * size + lateral.other[once]
+    keys = pair_keys(lateral.cell[once], lateral.other[once], size)
     keys, wall = np.unique(keys, return_inverse=True)
     area, (first, second) = np.bincount(wall, lateral.area[once]), np.divmod(keys, size)
     kept = area >= least_share * np.maximum(total[first], total[second])
@@ -52,8 +52,7 @@ def meeting_pairs(
     first, second = first[differ], second[differ]
     apart = (np.abs(voxel[first] - voxel[second]) - 1).clip(0) * voxel_size
     close = (apart**2).sum(axis=1) <= (1.001 * gap) ** 2
-    first, second = own[first[close]].astype(np.int64), own[second[close]]
-    keys = np.unique(np.minimum(first, second) * (cell_count + 1) + np.maximum(first, second))
+    keys = np.unique(pair_keys(own[first[close]], own[second[close]], cell_count + 1))
     return {divmod(key, cell_count + 1) for key in keys.tolist()}
 
 

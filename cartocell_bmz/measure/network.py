@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.bodies import grouped
 
 _SOURCES_AT_ONCE = 64
 
@@ -36,8 +37,7 @@ def betweenness(graph: sparse.csr_array) -> Array:
         # The links that lead one hop away from each source, nearest first.
         source, link = np.nonzero(hops[:, head] == hops[:, tail] + 1)
         near, far = source * size + tail[link], source * size + head[link]
-        order = np.argsort(hops.ravel()[far], kind="stable")
-        levels = np.split(order, np.flatnonzero(np.diff(hops.ravel()[far[order]])) + 1)
+        levels = grouped(np.arange(len(far)), hops.ravel()[far])
         paths, through = (hops == 0).ravel().astype(float), np.zeros(hops.size)
         for level in levels:
             np.add.at(paths, far[level], paths[near[level]])

@@ -1,6 +1,5 @@
 """Repairs to labels that only a body's anatomy shows the need for."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from cartocell_bmz.measure.tidy import WIDEST_GAP_UM, Tidied, close_gaps
 
 def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Anatomy]]:
     """Dissect and repair each body."""
-    anatomies, labels, repaired = [], tidied.cells, Counter[str]()
+    anatomies, labels, repaired = [], tidied.cells, list[str]()
     for body in bodies_of(tidied.cells):
         anatomy = dissect(body, voxel_size)
         for note, repair in _REPAIRS.items():
@@ -26,9 +25,9 @@ def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Ana
                 labels = labels if repaired else labels.copy()
                 labels[box][new != old] = body.ids[new[new != old]]
                 anatomy = mended
-                repaired[note] += 1
+                repaired.append(note)
         anatomies.append(anatomy)
-    notes = [*tidied.notes, *repaired]
+    notes = [*tidied.notes, *dict.fromkeys(repaired)]
     if len(anatomies) >= 10 and all(anatomy.body.count == 1 for anatomy in anatomies):
         notes.append(
             f"No cells touch, or come within {WIDEST_GAP_UM:g} µm. Labels must fill whole cells."

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, pair_keys
 from cartocell_bmz.measure.faces import Faces
 
 _COARSE_FROM_ANISOTROPY = 1.8
@@ -27,8 +27,8 @@ def areas_by_cell(
     if not len(face):
         return areas
     border = surface[face]
-    position = (border.voxel + border.steps() / 2) * voxel_size
-    keys, wall = np.unique(_pair_keys(border.cell, neighbour, size), return_inverse=True)
+    position = border.centres(voxel_size)
+    keys, wall = np.unique(pair_keys(border.cell, neighbour, size), return_inverse=True)
     rims = _means(wall, position, border.area, len(keys))
     points, normals, fitted = _planes(walls[walls.cell < walls.other], keys, rims, size, voxel_size)
 
@@ -42,10 +42,6 @@ def areas_by_cell(
     )
     # A sliver of a face must not vanish, or its cell would seem to have none.
     return np.maximum(moved_areas, areas / 4)
-
-
-def _pair_keys(first: Array, second: Array, size: int) -> Array:
-    return np.asarray(np.minimum(first, second).astype(np.int64) * size + np.maximum(first, second))
 
 
 def _beside_other_cells(
@@ -70,10 +66,10 @@ def _planes(
     walls: Faces, keys: Array, rims: Array, size: int, voxel_size: VoxelSize
 ) -> tuple[Array, Array, Array]:
     """Fit each wall near its rim. Gives points, normals to the higher id, and which hold."""
-    own_keys = _pair_keys(walls.cell, walls.other, size)
+    own_keys = pair_keys(walls.cell, walls.other, size)
     wanted = np.isin(own_keys, keys)
     walls, wall, count = walls[wanted], np.searchsorted(keys, own_keys[wanted]), len(keys)
-    offset = (walls.voxel + walls.steps() / 2) * voxel_size - rims[wall]
+    offset = walls.centres(voxel_size) - rims[wall]
     near = np.exp(-(offset**2).sum(axis=1) / (2 * (_FIT_WIDTH_IN_STEPS * max(voxel_size)) ** 2))
     # A face is only known to lie within its own step, so those along the fine axes count for more.
     blur = np.array(voxel_size)[walls.axis] * np.abs((walls.normal * walls.steps()).sum(axis=1))

@@ -31,7 +31,6 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "label": columns.label_of,
-        "unit": columns.unit_of,
         "number": _number,
         "asset": lambda name: (assets / name).read_text(encoding="utf-8"),
         "png": lambda name: base64.b64encode((figure_folder / f"{name}.png").read_bytes()).decode(),

@@ -26,8 +26,7 @@ _NECK_DEPTH = 1.5
 
 def find_objects(channels: Sequence[Array], coarse: Shape) -> Array:
     """Number the cysts and other lumps on the `coarse` grid, parting those that touch."""
-    fine = coarse[0], 2 * coarse[1], 2 * coarse[2]
-    texture = np.max([_texture_over_noise(channel, coarse, fine) for channel in channels], axis=0)
+    texture = np.max([_texture_over_noise(channel, coarse) for channel in channels], axis=0)
     signal = np.sqrt((texture**2 - 1).clip(0))
     found = (texture > _ABOVE_NOISE) & (
         signal > _SHARE_OF_NEARBY_PEAK * ndimage.maximum_filter(signal, _NEARBY)
@@ -43,10 +42,10 @@ def find_objects(channels: Sequence[Array], coarse: Shape) -> Array:
     return objects
 
 
-def _texture_over_noise(channel: Array, coarse: Shape, fine: Shape) -> Array:
+def _texture_over_noise(channel: Array, coarse: Shape) -> Array:
     """Give the local strength of cell-wall-sized detail, in multiples of that of empty space."""
-    detail, grain = np.empty((2, fine[0], *coarse[1:]), np.float32)
-    blocks = coarse[1], fine[1] // coarse[1], coarse[2], fine[2] // coarse[2]
+    detail, grain = np.empty((2, *coarse), np.float32)
+    fine, blocks = (coarse[0], 2 * coarse[1], 2 * coarse[2]), (coarse[1], 2, coarse[2], 2)
     for z, plane in enumerate(resample_image(channel, fine)):
         plane = plane - plane.min()
         smooth = ndimage.uniform_filter(plane, 2)
@@ -55,9 +54,7 @@ def _texture_over_noise(channel: Array, coarse: Shape, fine: Shape) -> Array:
         )
         checker = ndimage.correlate1d(ndimage.correlate1d(plane, [1, -2, 1], 0), [1, -2, 1], 1)
         grain[z] = (checker**2).reshape(blocks).mean(axis=(1, 3))
-    texture = np.sqrt(
-        ndimage.gaussian_filter(detail.reshape(coarse[0], -1, *coarse[1:]).mean(axis=1), 1)
-    )
+    texture = np.sqrt(ndimage.gaussian_filter(detail, 1))
     # Black margins, as round a mosaic, are not the background.
     lit = texture[texture > 1e-4 * texture.max()]
     if not lit.size:

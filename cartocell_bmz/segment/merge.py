@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from cartocell_bmz.grid import Array
+from cartocell_bmz.grid import Array, pair_keys
 
 _Contacts = dict[int, dict[int, tuple[float, float]]]
 
@@ -45,8 +45,7 @@ def _contacts(pieces: Array, wall: Array) -> _Contacts:
     for axis in range(3):
         ids, strength = np.moveaxis(pieces, axis, 0), np.moveaxis(wall, axis, 0)
         touching = (ids[:-1] != ids[1:]) & (ids[:-1] > 0) & (ids[1:] > 0)
-        near, far = ids[:-1][touching].astype(np.int64), ids[1:][touching]
-        keys.append(np.minimum(near, far) * base + np.maximum(near, far))
+        keys.append(pair_keys(ids[:-1][touching], ids[1:][touching], base))
         values.append((strength[:-1][touching] + strength[1:][touching]) / 2)
     pairs, index, counts = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
     totals = np.bincount(index, np.concatenate(values))
