@@ -7,11 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 from cartocell_bmz.grid import Shape
 from cartocell_bmz.runtime.processing import Step
 
-Decoder = Literal["distance", "paper"]
+Decoder = Literal["distance", "paper", "biapy"]
 
 _MAPS_NEEDED = {
     "distance": {"contour", "region", "lumen", "distance"},
     "paper": {"interior", "contour", "region"},
+    "biapy": {"interior", "contour", "region"},
 }
 _USUAL_TILE_SIDE = 80
 _LARGEST_TILE_SIDE = 512

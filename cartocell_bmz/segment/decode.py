@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import ndimage
-from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
 
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.measure.cavities import cavities
+from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.merge import merge_across_weak_walls
 from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
 
@@ -22,7 +22,6 @@ _SMALLEST_LUMEN = 8
 _PEAK_SMOOTHING = 1.0
 _SEED_LEVEL = 0.4
 _WEAKEST_WALL = 0.15
-_PAPER_CLOSING_RADIUS = 5
 
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
@@ -57,28 +56,8 @@ def _gaps_between_cells(tissue: Array, lumen: Array) -> Array:
     return np.asarray(is_gap[holes].reshape(tissue.shape))
 
 
-def decode_paper(maps: Maps, voxel_size: VoxelSize) -> Array:
-    """The post-processing of Andrés-San Román et al. 2023. It fills lumens under about 7 µm."""
-    interior = maps["interior"]
-    markers = without_small(ndimage.label((interior > 0.2) & (maps["contour"] < 0.2))[0], 5)
-    if not markers.any():
-        return markers
-    cells = watershed(-interior, markers, mask=interior > 0.25)
-    territory = _closed(maps["region"] > threshold_otsu(maps["region"].ravel()))
-    return fill_to_nearest(cells * territory, territory, voxel_size)
-
-
-def _closed(mask: Array) -> Array:
-    """Close with a ball. Two distance maps do that far faster than dilation and erosion."""
-    if not mask.any():
-        return mask
-    margin = _PAPER_CLOSING_RADIUS + 1
-    grown = ndimage.distance_transform_edt(~np.pad(mask, margin)) <= _PAPER_CLOSING_RADIUS
-    closed = ndimage.distance_transform_edt(grown) > _PAPER_CLOSING_RADIUS
-    return np.asarray(closed[(slice(margin, -margin),) * 3])
-
-
 DECODERS: dict[str, Callable[[Maps, VoxelSize], Array]] = {
     "distance": decode_distance,
     "paper": decode_paper,
+    "biapy": decode_biapy,
 }

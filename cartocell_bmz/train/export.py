@@ -1,17 +1,14 @@
 """A trained network as a BioImage.IO package that has passed its tests."""
 
 import io
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 import yaml
 from torch import nn
 
-from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.labels import encode_stack
 from cartocell_bmz.measure.cavities import cavities
@@ -22,12 +19,12 @@ from cartocell_bmz.runtime.verify import official_test, replay
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.prepare import stretch_contrast
 from cartocell_bmz.simulate.sample import simulate_cyst
-from cartocell_bmz.train.card import OPSET, TILE_SIDE, Card, describe, model_card
+from cartocell_bmz.train.card import TILE_SIDE, Card, describe, model_card
 from cartocell_bmz.train.networks import for_inference
+from cartocell_bmz.train.onnx_file import to_onnx
 from cartocell_bmz.train.recipe import Recipe
 from cartocell_bmz.train.torchscript import to_torchscript
 
-_IR_VERSION = 8
 _TEST_SEED = 6
 # Rounding well within the test's tolerance lets the test output compress tenfold.
 _TEST_OUTPUT_STEP = 2.0**-12
@@ -47,7 +44,7 @@ def build_package(
     rounded = (maps / _TEST_OUTPUT_STEP).round() * _TEST_OUTPUT_STEP
     sample = (maps[0] * 255).round().astype(np.uint8).swapaxes(0, 1)
     files = {
-        "weights.onnx": _to_onnx(network),
+        "weights.onnx": to_onnx(network),
         "weights.pt": to_torchscript(network),
         "test_input.npy": _saved(np.save, raw[None, None]),
         "test_output.npy": _saved(np.save, rounded),
@@ -76,32 +73,6 @@ def _test_stack() -> Array:
     return padded[*(slice(size // 2, size // 2 + TILE_SIDE) for size in image.shape)].astype(
         np.float32
     )
-
-
-def _to_onnx(network: nn.Module) -> bytes:
-    file = io.BytesIO()
-    free = {0: "batch", 2: "z", 3: "y", 4: "x"}
-    with warnings.catch_warnings():
-        # Only the deprecated exporter writes what deepImageJ's ONNX Runtime 1.12 loads.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 1, 16, 16, 16),),
-            file,  # type: ignore[arg-type]
-            input_names=["raw"],
-            output_names=["maps"],
-            dynamic_axes={"raw": free, "maps": free},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(file.getvalue())
-    found = [entry.version for entry in model.opset_import], model.ir_version
-    if found != ([OPSET], _IR_VERSION) or any(t.external_data for t in model.graph.initializer):
-        raise CartoCellError(
-            f"torch {torch.__version__} did not write one ONNX file of opset {OPSET} and IR "
-            f"{_IR_VERSION}. Install torch 2.13 and run the same command again."
-        )
-    return file.getvalue()
 
 
 def _saved(save: Callable[..., Any], content: Any, **options: Any) -> bytes:
