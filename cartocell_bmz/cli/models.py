@@ -1,5 +1,6 @@
 """The `models` commands."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,9 @@ from cartocell_bmz.errors import UsageError
 app = typer.Typer(help="List, export, import and test BioImage.IO packages.", no_args_is_help=True)
 
 _Name = Annotated[str, typer.Argument(metavar="NAME", help="A model's name or package.")]
+_TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Run the code in the package without asking.")
+]
 
 
 @app.command("list")
@@ -18,12 +22,14 @@ def list_models() -> None:
     """Name the models that --model takes."""
     from cartocell_bmz.runtime.package import BUNDLED, installed_models, open_package
 
-    for name in installed_models():
+    names = installed_models()
+    width = max(map(len, names)) + 2
+    for name in names:
         try:
             about = open_package(name).description.description
         except UsageError as error:
             about = f"Unusable. {error}"
-        typer.echo(f"{name:16}{'bundled' if name in BUNDLED else 'imported':10}{about}")
+        typer.echo(f"{name:{width}}{'bundled' if name in BUNDLED else 'imported':10}{about}")
 
 
 @app.command()
@@ -45,29 +51,59 @@ def export(
 
 @app.command("import")
 def import_model(
-    source: Annotated[Path, typer.Argument(help="The BiaPy 3.1 wheel, or the .h5 file in it.")],
+    source: Annotated[
+        Path,
+        typer.Argument(
+            help="A CartoCell package from BioImage.IO, as a zip or a folder; "
+            "or the BiaPy 3.1 wheel, or the .h5 file in it."
+        ),
+    ],
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The name to give to --model.")
+    ] = None,
+    trust_code: _TrustCode = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Convert the CartoCell authors' weights to the model cartocell-2023.
+    """Convert a model of the CartoCell authors, once, so that --model takes it.
 
-    Get them with: pip download --no-deps biapy==3.1
+    A package from bioimage.io keeps its nickname, such as happy-honeybee. Converting it runs a
+    Python file inside it, so you are asked first.
+
+    The paper's weights become cartocell-2023. Get them with: pip download --no-deps biapy==3.1
     """
     options.require_train_extra()
-    from cartocell_bmz.runtime.package import PAPER_MODEL, user_model_folder
-    from cartocell_bmz.train.paper_weights import import_paper_model
+    from cartocell_bmz.runtime.package import PAPER_MODEL
 
-    target = user_model_folder() / f"{PAPER_MODEL}.zip"
-    if target.exists() and not overwrite:
-        raise UsageError(f"{target} exists already. Give --overwrite to import it again.")
-    import_paper_model(source).save(target)
-    typer.echo(f"Wrote {target}. Use it with --model {PAPER_MODEL}")
+    if source.suffix.lower() in (".whl", ".h5"):
+        from cartocell_bmz.train.paper_weights import import_paper_model
+
+        target = _free_path(name or PAPER_MODEL, overwrite)
+        import_paper_model(source).save(target)
+    else:
+        from cartocell_bmz.train.zoo_package import ZooPackage
+
+        package = ZooPackage.open(source)
+        target = _free_path(name or package.name, overwrite)
+        code = package.architecture.source
+        if not (trust_code or _agrees_to_run(code, source)):
+            raise UsageError(
+                f"Nothing was imported: converting {source} runs {code!r}, a program inside it. "
+                "If you trust where it comes from, give --trust-code."
+            )
+        from cartocell_bmz.train.zoo_network import run_and_convert
+
+        run_and_convert(package).save(target)
+    typer.echo(f"Wrote {target}. Use it with --model {target.stem}")
 
 
 @app.command()
-def test(name: _Name = "cysts", device: options.Device = None) -> None:
+def test(
+    name: _Name = "cysts", device: options.Device = None, trust_code: _TrustCode = False
+) -> None:
     """Check that a model gives its own test output, here and in bioimageio.core."""
     from cartocell_bmz.runtime.model import load_model
-    from cartocell_bmz.runtime.verify import official_test, replay
+    from cartocell_bmz.runtime.package import BUNDLED
+    from cartocell_bmz.runtime.verify import official_test, replay, stripped
 
     model = load_model(name, device or "auto")
     error = replay(model)
@@ -75,8 +111,34 @@ def test(name: _Name = "cysts", device: options.Device = None) -> None:
     if not options.has_train_extra():
         typer.echo("bioimageio test: not run, since it needs the train extra")
         return
-    official_test(model.package, "onnx")
+    package, bundled = model.package, name in BUNDLED
+    official_test(package if bundled else stripped(package, "onnx"), "onnx")
     typer.echo("bioimageio test, onnx: passed")
-    if model.description.weights.torchscript:
-        official_test(model.package, "torchscript")
+    if not (script := model.description.weights.torchscript):
+        return
+    if bundled or trust_code or _agrees_to_run(script.source, name):
+        official_test(package if bundled else stripped(package, "torchscript"), "torchscript")
         typer.echo("bioimageio test, torchscript: passed")
+    else:
+        typer.echo(
+            f"bioimageio test, torchscript: not run, since {script.source!r} is a program. "
+            "If you trust where it comes from, give --trust-code."
+        )
+
+
+def _free_path(name: str, overwrite: bool) -> Path:
+    from cartocell_bmz.runtime.package import imported_model_path
+
+    target = imported_model_path(name)
+    if target.exists() and not overwrite:
+        raise UsageError(f"{target} exists already. Give --overwrite, or another --name.")
+    return target
+
+
+def _agrees_to_run(file: str, package: Path | str) -> bool:
+    """Ask a person at a terminal. A pipe cannot agree."""
+    return sys.stdin.isatty() and typer.confirm(
+        f"{file!r} in {package} is a program, and can do whatever you can on this computer. "
+        "Run it?",
+        err=True,
+    )

@@ -1,12 +1,12 @@
 """Finding, reading and zipping model packages. Nothing in a package is unpacked or executed."""
 
 import hashlib
+import re
 import zipfile
-import zlib
 from dataclasses import dataclass
 from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 import yaml
 from platformdirs import user_data_path
@@ -14,11 +14,13 @@ from pydantic import ValidationError
 
 from cartocell_bmz.errors import UsageError, explain
 from cartocell_bmz.io.atomic import replacing
+from cartocell_bmz.runtime.archive import read_files
 from cartocell_bmz.runtime.description import Description, File
 
 BUNDLED = ("cysts",)
 PAPER_MODEL = "cartocell-2023"
-MAX_PACKAGE_BYTES = 2**30
+
+_RDF_NAMES = ("rdf.yaml", "bioimageio.yaml")
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,24 @@ class Package:
     @classmethod
     def of(cls, contents: dict[str, bytes], origin: str) -> "Package":
         """Check a package's files; `origin` names it in errors."""
-        if "rdf.yaml" not in contents:
-            raise UsageError(f"{origin} is no model package: it has no rdf.yaml at its top.")
-        try:
-            description = Description.model_validate(yaml.safe_load(contents["rdf.yaml"]))
-        except (yaml.YAMLError, ValidationError) as error:
-            cause = explain(error) if isinstance(error, ValidationError) else error
+        rdf = read_rdf(contents, origin)
+        weights = rdf.get("weights")
+        if not is_ours(rdf) and isinstance(weights, dict) and "pytorch_state_dict" in weights:
             raise UsageError(
-                f"{origin} is not a model that cartocell-bmz can run ({cause}). "
+                f"{origin} is a PyTorch package. If it is a CartoCell model, convert it once with "
+                f'`cartocell-bmz models import "{origin}"`, and give --model the name it prints.'
+            )
+        if "rdf.yaml" not in contents:
+            raise UsageError(f"{origin}: rename its description, bioimageio.yaml, to rdf.yaml.")
+        try:
+            description = Description.model_validate(rdf)
+        except ValidationError as error:
+            raise UsageError(
+                f"{origin} is not a model that cartocell-bmz can run ({explain(error)}). "
                 "Give a package from `train`, `models export` or `models import`."
             ) from error
         for file in description.files:
-            if hashlib.sha256(contents.get(file.source, b"")).hexdigest() != file.sha256:
-                raise UsageError(
-                    f"{origin}: {file.source} is missing or differs from its checksum. "
-                    "Get the package again."
-                )
+            check_checksum(contents, file.source, file.sha256, origin)
         return cls(description, contents)
 
     def read(self, file: File) -> bytes:
@@ -68,9 +72,47 @@ class Package:
                 archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
 
+def read_rdf(contents: dict[str, bytes], origin: str) -> dict[str, Any]:
+    """Parse the description among a package's files."""
+    name = next((name for name in _RDF_NAMES if name in contents), None)
+    if not name:
+        raise UsageError(f"{origin} is no model package: it has no rdf.yaml at its top.")
+    damaged = f"{origin}: {name} is not a readable description. Get the package again."
+    try:
+        rdf = yaml.safe_load(contents[name])
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UsageError(damaged) from error
+    if not isinstance(rdf, dict):
+        raise UsageError(damaged)
+    return rdf
+
+
+def is_ours(rdf: dict[str, Any]) -> bool:
+    """Say whether a description was written by `train` or `models import`."""
+    return isinstance(rdf.get("config"), dict) and "cartocell_bmz" in rdf["config"]
+
+
+def check_checksum(contents: dict[str, bytes], name: str, sha256: str | None, origin: str) -> None:
+    """Require a file, and its checksum too if the description gives one."""
+    if name not in contents or sha256 not in (None, hashlib.sha256(contents[name]).hexdigest()):
+        raise UsageError(
+            f"{origin}: {name} is missing or differs from its checksum. Get the package again."
+        )
+
+
 def user_model_folder() -> Path:
     """Give the folder that imported models are kept in."""
     return user_data_path("cartocell-bmz", appauthor=False) / "models"
+
+
+def imported_model_path(name: str) -> Path:
+    """Give the file that an imported model of this name is kept in."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name) or name.lower() in BUNDLED:
+        raise UsageError(
+            f"'{name}' cannot name an imported model. Give --name with up to 64 letters, digits, "
+            f"'-' or '_', other than {', '.join(BUNDLED)}."
+        )
+    return user_model_folder() / f"{name}.zip"
 
 
 def installed_models() -> list[str]:
@@ -84,37 +126,15 @@ def open_package(model: str | Path) -> Package:
         folders = [
             resources.files(f"cartocell_bmz.{part}") / str(model) for part in ("rdf", "models")
         ]
-        return Package.of(_files_in(*folders), f"The bundled model '{model}'")
+        files = (file for folder in folders for file in folder.iterdir() if file.is_file())
+        contents = {file.name: file.read_bytes() for file in files}
+        return Package.of(contents, f"The bundled model '{model}'")
     path = user_model_folder() / f"{model}.zip" if model in installed_models() else Path(model)
-    if path.is_dir():
-        _check_size(path, sum(file.stat().st_size for file in path.iterdir()))
-        return Package.of(_files_in(path), str(path))
-    if path.is_file():
-        return Package.of(_files_in_zip(path), str(path))
+    if path.exists():
+        return Package.of(read_files(path), str(path))
     advice = (
         "Import the authors' weights first: see `cartocell-bmz models import --help`."
         if model == PAPER_MODEL
         else f"Give a package's path or one of: {', '.join(installed_models())}."
     )
     raise UsageError(f"There is no model '{model}'. {advice}")
-
-
-def _files_in(*folders: Traversable) -> dict[str, bytes]:
-    files = (file for folder in folders for file in folder.iterdir())
-    return {file.name: file.read_bytes() for file in files if file.is_file()}
-
-
-def _files_in_zip(path: Path) -> dict[str, bytes]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(entry.file_size for entry in archive.infolist()))
-            return _files_in(zipfile.Path(archive))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise UsageError(
-            f"{path} is not a whole zip file ({error}). Give a model package."
-        ) from error
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_PACKAGE_BYTES:
-        raise UsageError(f"{path} holds over 1 GiB, the limit for a model package.")

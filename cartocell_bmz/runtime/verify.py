@@ -6,38 +6,103 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import yaml
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.errors import CartoCellError, UsageError, explain
 from cartocell_bmz.grid import Array
 from cartocell_bmz.runtime.description import Tensor
 from cartocell_bmz.runtime.model import OUR_ORDER, Model
-from cartocell_bmz.runtime.package import Package
+from cartocell_bmz.runtime.package import Package, read_rdf
 
 TOLERANCE = 1e-3
+
+WeightFormat = Literal["onnx", "torchscript"]
+
+
+class Tolerance(BaseModel):
+    """How far an output may lie from the test output. The defaults are BioImage.IO's."""
+
+    relative_tolerance: float = Field(default=1e-3, ge=0, le=1e-2)
+    absolute_tolerance: float = Field(default=1e-3, ge=0)
+    mismatched_elements_per_million: int = Field(default=100, ge=0, le=5000)
+
+    def allows(self, found: Array, expected: Array) -> bool:
+        """Say whether few enough values are too far off."""
+        close = np.isclose(found, expected, self.relative_tolerance, self.absolute_tolerance)
+        return bool((~close).mean() * 1e6 <= self.mismatched_elements_per_million)
+
+
+class _Declared(BaseModel):
+    tolerance: Tolerance = Field(
+        default=Tolerance(
+            relative_tolerance=0, absolute_tolerance=TOLERANCE, mismatched_elements_per_million=0
+        ),
+        validation_alias=AliasPath("config", "bioimageio", "reproducibility_tolerance", 0),
+    )
 
 
 def load_test_tensor(package: Package, tensor: Tensor) -> Array:
     """Load a test tensor as (channel, z, y, x)."""
-    values = np.load(io.BytesIO(package.read(tensor.test_tensor)))
-    return np.asarray(values.transpose([tensor.order.index(axis) for axis in OUR_ORDER])[0])
+    try:
+        values = np.lib.format.read_array(io.BytesIO(package.read(tensor.test_tensor)))
+        ordered = values.transpose([tensor.order.index(axis) for axis in OUR_ORDER])
+        return np.asarray(ordered[0], np.float32)
+    except (ValueError, TypeError, IndexError, MemoryError) as error:
+        raise UsageError(
+            f"{tensor.test_tensor.source} in '{package.description.name}' is not an array of "
+            "numbers with five axes. Get the package again."
+        ) from error
 
 
 def replay(model: Model) -> float:
-    """Run the test input through our runtime, and give the largest error if it is tolerable."""
+    """Run the test input through our runtime, and give the largest error if it is tolerable.
+
+    No value may be off by over `TOLERANCE`, unless the package declares a tolerance of its own.
+    """
     description = model.description
-    maps = model.probabilities(load_test_tensor(model.package, description.inputs[0])[0])
+    try:
+        declared = _Declared.model_validate(read_rdf(model.package.contents, description.name))
+    except ValidationError as invalid:
+        raise UsageError(f"Correct '{description.name}': {explain(invalid)}.") from invalid
+    given = load_test_tensor(model.package, description.inputs[0])[0]
     expected = load_test_tensor(model.package, description.outputs[0])
-    error = float(np.abs(np.stack(list(maps.values())) - expected).max())
-    if not error <= TOLERANCE:
+    misfit = f"'{description.name}' does not give maps of its test output's shape. Do not use it."
+    try:
+        maps = np.stack(list(model.probabilities(given).values()))
+        error = float(np.abs(maps - expected).max())
+    except ValueError as mismatch:
+        raise CartoCellError(misfit) from mismatch
+    if not declared.tolerance.allows(maps, expected):
         raise CartoCellError(
             f"'{description.name}' misses its own test output by {error:.2g} on "
-            f"{model.engine.device}; the limit is {TOLERANCE}. Do not use it."
+            f"{model.engine.device}; the limit is {declared.tolerance.absolute_tolerance}. "
+            "Do not use it."
         )
     return error
 
 
-def official_test(package: Package, weights: Literal["onnx", "torchscript"]) -> None:
-    """Run `bioimageio test` on one weight format. It needs the `train` extra."""
+def stripped(package: Package, weights: WeightFormat) -> Package:
+    """Keep only the tensors and one weight format, for `official_test` of a stranger's package.
+
+    bioimageio.core follows addresses and runs Python files without asking. Neither is left.
+    """
+    rdf = read_rdf(package.contents, package.description.name)
+    bare = {key: rdf[key] for key in ("type", "format_version", "name", "inputs", "outputs")}
+    entry = rdf["weights"][weights]
+    keys = entry.keys() & {"source", "sha256", "opset_version", "pytorch_version"}
+    bare |= {"weights": {weights: {key: entry[key] for key in keys}}, "config": rdf["config"]}
+    # core would take a file such as a.rdf.yaml for the description, ahead of ours.
+    names = [file.source for file in package.description.files if not file.source.endswith(".yaml")]
+    contents = {name: package.contents[name] for name in names}
+    return Package(package.description, contents | {"rdf.yaml": yaml.safe_dump(bare).encode()})
+
+
+def official_test(package: Package, weights: WeightFormat) -> None:
+    """Run `bioimageio test` on one weight format. It needs the `train` extra.
+
+    This can run any code in the package, and TorchScript is code.
+    """
     from bioimageio.core import test_model
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
