@@ -4,6 +4,22 @@ from typing import Literal
 
 Device = Literal["auto", "cpu", "cuda"]
 Network = Literal["compact", "paper"]
-Kind = Literal["cyst", "small-lumen", "tube", "solid", "multi-lumen", "cells-in-lumen", "touching"]
+Kind = Literal[
+    "cyst",
+    "small-lumen",
+    "tube",
+    "solid",
+    "multi-lumen",
+    "cells-in-lumen",
+    "touching",
+    "two-layers",
+    "flat-cells",
+    "mixed-sizes",
+    "embryoid",
+    "organoid",
+    "embryo",
+    "egg-chamber",
+    "sheet",
+]
 Tests = Literal["nested", "paper"]
 Top = Literal["first", "last"]

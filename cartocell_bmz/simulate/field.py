@@ -7,11 +7,12 @@ from scipy import ndimage
 
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Shape
 from cartocell_bmz.image import as_image
+from cartocell_bmz.simulate.cutting import Tissue
 from cartocell_bmz.simulate.microscope import focus
 from cartocell_bmz.simulate.sample import Sample
 from cartocell_bmz.simulate.smooth import blur, log_uniform
 from cartocell_bmz.simulate.stain import stain
-from cartocell_bmz.simulate.tissue import Tissue, grow_cyst
+from cartocell_bmz.simulate.tissue import grow_cyst
 
 _PHOTONS, _BACKGROUND = 300, 0.015
 _DIMMEST = 0.15

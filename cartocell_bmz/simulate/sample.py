@@ -11,9 +11,10 @@ from cartocell_bmz.choices import Kind
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
 from cartocell_bmz.image import as_image
+from cartocell_bmz.simulate.cutting import Tissue
 from cartocell_bmz.simulate.microscope import record
 from cartocell_bmz.simulate.stain import stain
-from cartocell_bmz.simulate.tissue import Tissue, grow_tissue
+from cartocell_bmz.simulate.tissue import grow_tissue
 
 _BRIGHT_COUNTS = 2000
 

@@ -40,6 +40,30 @@ def smooth_noise(
     return multiply_axes(white, matrices)
 
 
+class Textures:
+    """Draws the uneven light of one volume."""
+
+    def __init__(self, rng: np.random.Generator, shape: Sequence[int], voxel_size: VoxelSize):
+        self._rng, self._shape, self._voxel_size = rng, shape, voxel_size
+
+    def noise(self, length_um: float) -> Array:
+        """Draw a Gaussian field of unit variance."""
+        return smooth_noise(self._rng, self._shape, length_um, self._voxel_size)
+
+    def mottle(self, length_um: float, strength: float) -> Array:
+        """Draw a positive factor that averages 1."""
+        return np.asarray(np.exp(strength * self.noise(length_um) - strength**2 / 2))
+
+    def specks(self, where: Array, per_um3: float, size_um: float, peak: float) -> Array:
+        """Scatter bright dots over the voxels in `where`."""
+        rng, voxel_volume = self._rng, float(np.prod(self._voxel_size))
+        points = np.zeros(self._shape, np.float32)
+        chosen = rng.integers(points.size, size=rng.poisson(per_um3 * points.size * voxel_volume))
+        points.flat[chosen] = rng.exponential(peak, len(chosen))
+        spread = max(1.0, (2.5 * size_um) ** 3 / voxel_volume)
+        return np.asarray(blur(points * where, [size_um] * 3, self._voxel_size) * spread)
+
+
 def _gaussian(targets: Array, sources: Array, sigma: float) -> Array:
     squared = ((targets[:, None] - sources) / sigma) ** 2
     # The far tail is cut because subnormal floats slow a matrix product tenfold.

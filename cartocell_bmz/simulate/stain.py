@@ -3,31 +3,24 @@
 import numpy as np
 
 from cartocell_bmz.grid import Array
-from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
-from cartocell_bmz.simulate.tissue import Tissue
+from cartocell_bmz.simulate.cutting import Tissue
+from cartocell_bmz.simulate.smooth import Textures, log_uniform, smooth_noise
 
 _OUTSIDE, _LUMEN = 0, 1
-_PAIR_TABLE_SIZE = 4099
+PAIR_TABLE_SIZE = 4099
 
 
 def stain(rng: np.random.Generator, tissue: Tissue) -> Array:
     """Draw the density of an outline stain, about 1 in a lateral membrane."""
-    dye = _membranes(rng, tissue)
-    shape, voxel_size = dye.shape, tissue.voxel_size
-    in_cell, in_lumen = tissue.cells > 0, tissue.lumens > 0
+    per_pair = rng.lognormal(0, rng.uniform(0.1, 0.4), PAIR_TABLE_SIZE)
+    apical, basal = log_uniform(rng, 0.8, 5), log_uniform(rng, 0.3, 2.2)
+    if rng.random() < 0.1:
+        apical = log_uniform(rng, 0.35, 10)
+    dye = membranes(rng, tissue, per_pair, apical, basal, horizontal=rng.uniform(0.35, 1))
+    voxel_size, in_cell, in_lumen = tissue.voxel_size, tissue.cells > 0, tissue.lumens > 0
+    textures = Textures(rng, dye.shape, voxel_size)
+    mottle, specks = textures.mottle, textures.specks
 
-    def mottle(length_um: float, strength: float) -> Array:
-        field = strength * smooth_noise(rng, shape, length_um, voxel_size)
-        return np.asarray(np.exp(field - strength**2 / 2))
-
-    def specks(where: Array, per_um3: float, size_um: float, peak: float) -> Array:
-        points = np.zeros(shape, np.float32)
-        chosen = rng.integers(points.size, size=rng.poisson(per_um3 * points.size * voxel_volume))
-        points.flat[chosen] = rng.exponential(peak, len(chosen))
-        spread = max(1.0, (2.5 * size_um) ** 3 / voxel_volume)
-        return np.asarray(blur(points * where, [size_um] * 3, voxel_size) * spread)
-
-    voxel_volume = float(np.prod(voxel_size))
     on_membrane = dye > 0
     for length_um in (0.6, 1.3, 2.4):
         dye *= mottle(length_um, rng.uniform(0.03, 0.35))
@@ -52,13 +45,16 @@ def stain(rng: np.random.Generator, tissue: Tissue) -> Array:
     return dye
 
 
-def _membranes(rng: np.random.Generator, tissue: Tissue) -> Array:
-    regions = np.where(tissue.cells > 0, tissue.cells.astype(np.int64) + _LUMEN, tissue.lumens > 0)
-    per_pair = rng.lognormal(0, rng.uniform(0.1, 0.4), _PAIR_TABLE_SIZE)
-    apical, basal = log_uniform(rng, 0.8, 5), log_uniform(rng, 0.3, 2.2)
-    if rng.random() < 0.1:
-        apical = log_uniform(rng, 0.35, 10)
-    horizontal = rng.uniform(0.35, 1)
+def membranes(
+    rng: np.random.Generator,
+    tissue: Tissue,
+    per_pair: Array,
+    apical: float,
+    basal: float,
+    horizontal: float,
+) -> Array:
+    """Draw every wall, each at a brightness out of `per_pair` times the factor for its face."""
+    regions = np.where(tissue.cells > 0, tissue.cells.astype(np.int32) + _LUMEN, tissue.lumens > 0)
     # A membrane lies anywhere between two voxel centres, not always half way.
     split = 0.5 + 0.25 * smooth_noise(rng, regions.shape, 1.5, tissue.voxel_size).clip(-1.8, 1.8)
     dye = np.zeros(regions.shape, np.float32)
@@ -67,7 +63,7 @@ def _membranes(rng: np.random.Generator, tissue: Tissue) -> Array:
         after = tuple(index + (along == axis) for along, index in enumerate(before))
         low = np.minimum(regions[before], regions[after])
         high = np.maximum(regions[before], regions[after])
-        brightness = per_pair[(low * 577 + high) % _PAIR_TABLE_SIZE]
+        brightness = per_pair[(low * 577 + high) % PAIR_TABLE_SIZE]
         brightness *= np.select([low == _OUTSIDE, low == _LUMEN], [basal, apical], 1.0)
         brightness *= (horizontal if axis == 0 else 1.0) / step
         dye[before] += brightness * split[before]

@@ -1,0 +1,203 @@
+"""The outlines of tissues and of their lumens, before they are cut into cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from cartocell_bmz.choices import Kind
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
+from cartocell_bmz.simulate.smooth import log_uniform, smooth_noise
+
+_MARGIN_UM = 8.0
+
+
+@dataclass(frozen=True)
+class Body:
+    """A tissue before it is cut into cells. Both depths are positive within the wall, in µm."""
+
+    below_basal: Array
+    above_apical: Array
+    cell_volume: float
+    single_layer: bool
+    deepest_grooves: tuple[float, float] = (1.8, 1.2)
+    """How far the basal and the apical face may fall back where two cells meet."""
+
+
+def _positions(half_extent: Array, voxel_size: VoxelSize) -> Array:
+    """Give the (z, y, x, 3) positions of a box round the origin."""
+    axes = [
+        np.arange(-half, half, step, dtype=np.float32)
+        for half, step in zip(half_extent, voxel_size, strict=True)
+    ]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+
+
+def _lumpy_ellipsoid(
+    rng: np.random.Generator, radius: float, spread: float, voxel_size: VoxelSize
+) -> tuple[Array, Array]:
+    """Give each voxel's depth below a turned, dented ellipsoid, and its position."""
+    stretch = rng.uniform(-spread, spread, 3)
+    radii = radius * np.exp(stretch - stretch.mean())
+    turn = Rotation.random(rng=rng).as_matrix()
+    positions = _positions(np.linalg.norm(turn * radii, axis=1) + _MARGIN_UM, voxel_size)
+    level = (1 - np.linalg.norm(positions @ (turn / radii), axis=-1)) * radius
+    dents = smooth_noise(rng, level.shape, 0.45 * radius, voxel_size).clip(-2, 2)
+    inside = level + dents * rng.uniform(0.01, 0.06) * radius > 0
+    return ndimage.distance_transform_edt(inside, sampling=voxel_size), positions
+
+
+def _cyst(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    scale = rng.uniform(0.85, 1.3)
+    radius = rng.uniform(14, 30) * scale
+    depth, positions = _lumpy_ellipsoid(rng, radius, 0.22, voxel_size)
+    flat = rng.random() < 0.1
+    height = min((rng.uniform(4.5, 6) if flat else rng.uniform(6, 13)) * scale, 0.6 * depth.max())
+    footprint = (rng.uniform(80, 160) if flat else rng.uniform(45, 95)) * scale**2
+    return _wall(rng, depth, positions, radius, height, footprint, None, voxel_size)
+
+
+def cyst_of_size(
+    rng: np.random.Generator, radius: float, height: float, taller_on_top: float
+) -> Body:
+    """Outline a cyst of a given radius and cell height in µm, on the working grid."""
+    depth, positions = _lumpy_ellipsoid(rng, radius, 0.15, WORKING_VOXEL_SIZE)
+    return _wall(rng, depth, positions, radius, height, 70, taller_on_top, WORKING_VOXEL_SIZE)
+
+
+def _wall(
+    rng: np.random.Generator,
+    depth: Array,
+    positions: Array,
+    radius: float,
+    height: float,
+    footprint: float,
+    taller_on_top: float | None,
+    voxel_size: VoxelSize,
+) -> Body:
+    uneven = rng.uniform(0.03, 0.12) * smooth_noise(rng, depth.shape, radius / 2, voxel_size)
+    # Real cells are taller towards one pole.
+    lean = rng.uniform(-0.2, 0.2) if taller_on_top is None else taller_on_top
+    polar = lean * positions[..., 0] / radius
+    heights = height * (1 + (uneven + polar).clip(-0.3, 0.3))
+    return Body(depth, heights - depth, height * footprint, True)
+
+
+def _small_lumen(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    lumen_radius = rng.uniform(2.2, 4.8)
+    depth, positions = _lumpy_ellipsoid(rng, lumen_radius + rng.uniform(8, 14), 0.12, voxel_size)
+    squeeze = np.exp(rng.uniform(-0.2, 0.2, 3))
+    from_centre = np.linalg.norm((positions - rng.normal(0, 0.7, 3)) * squeeze, axis=-1)
+    return Body(depth, from_centre - lumen_radius, log_uniform(rng, 450, 1600), True)
+
+
+def _tube(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    lumen_radius, height = log_uniform(rng, 0.6, 3.5), rng.uniform(7, 14)
+    along = np.linspace(-1, 1, 400)[:, None]
+    heading = Rotation.from_euler("yx", [rng.normal(0, 0.3), rng.uniform(0, np.pi)])
+    axis = heading.apply(along * [0, 0, 30] + along**2 * [rng.normal(0, 3), rng.normal(0, 8), 0])
+    half_extent = np.abs(axis).max(axis=0) + lumen_radius + height + _MARGIN_UM
+    off_axis = np.ones(_positions(half_extent, voxel_size).shape[:3], bool)
+    off_axis[tuple(((axis + half_extent) / voxel_size).astype(int).T)] = False
+    distance = ndimage.distance_transform_edt(off_axis, sampling=voxel_size)
+    swell = smooth_noise(rng, distance.shape, 10, voxel_size).clip(-2, 2)
+    return Body(
+        (lumen_radius + height) * (1 + 0.07 * swell) - distance,
+        distance - lumen_radius * (1 + 0.15 * swell),
+        height * log_uniform(rng, 35, 140),
+        True,
+    )
+
+
+def _solid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    depth, _ = _lumpy_ellipsoid(rng, rng.uniform(13, 27), 0.25, voxel_size)
+    return Body(depth, np.full(depth.shape, np.inf), log_uniform(rng, 400, 2000), False)
+
+
+def _multi_lumen(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    depth, positions = _lumpy_ellipsoid(rng, rng.uniform(22, 30), 0.25, voxel_size)
+    above_apical = np.full(depth.shape, np.inf)
+    for _ in range(rng.integers(2, 5)):
+        room = np.minimum(depth, above_apical) - 7
+        candidates = np.argwhere(room > 3)
+        if not len(candidates):
+            break
+        centre = tuple(rng.choice(candidates))
+        distance = np.linalg.norm(positions - positions[centre], axis=-1)
+        above_apical = np.minimum(above_apical, distance - room[centre])
+    return Body(depth, above_apical, log_uniform(rng, 500, 1400), False)
+
+
+def _embryoid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline tall, narrow cells round a lumen that may be a mere slit."""
+    height = rng.uniform(12, 21)
+    depth, _ = _lumpy_ellipsoid(rng, height + rng.uniform(5, 14), 0.25, voxel_size)
+    height = min(height, depth.max() - rng.uniform(1.5, 4))
+    return Body(depth, height - depth, height * rng.uniform(28, 65), True, (1.2, 0.6))
+
+
+def _organoid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline a smooth ball of wedges, or one with buds."""
+    height = rng.uniform(9, 16)
+    radius = height + log_uniform(rng, 3, 13)
+    depth, positions = _lumpy_ellipsoid(rng, radius, 0.12, voxel_size)
+    inside = depth > 0
+    for _ in range(rng.integers(1, 3) * (rng.random() < 0.25)):
+        bud = rng.uniform(0.5, 0.7) * radius
+        centre = Rotation.random(rng=rng).apply([0, 0, radius + 5 - bud])
+        inside |= np.linalg.norm(positions - centre, axis=-1) < bud
+        depth = ndimage.distance_transform_edt(inside, sampling=voxel_size)
+    height = min(height, depth.max() - 2)
+    return Body(depth, height - depth, log_uniform(rng, 600, 1500), True, (0.7, 0.7))
+
+
+def _embryo(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline a solid lump of bulging cells, pressed flat by the coverslip."""
+    depth, positions = _lumpy_ellipsoid(rng, rng.uniform(18, 31), 0.3, voxel_size)
+    half_height = np.abs(positions[..., 0][depth > 0]).max() * rng.uniform(0.5, 1)
+    depth = np.minimum(depth, half_height - np.abs(positions[..., 0]))
+    return Body(depth, np.full(depth.shape, np.inf), log_uniform(rng, 450, 1500), False, (3.5, 0))
+
+
+def _flat_cells(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    radius = rng.uniform(20, 34)
+    depth, positions = _lumpy_ellipsoid(rng, radius, 0.15, voxel_size)
+    height, footprint = rng.uniform(3.2, 5.5), rng.uniform(110, 260)
+    body = _wall(rng, depth, positions, radius, height, footprint, None, voxel_size)
+    return Body(body.below_basal, body.above_apical, body.cell_volume, True, (0.6, 0.6))
+
+
+def _follicle(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline the 100 to 1,000 small cells that cover an egg chamber."""
+    count, footprint = log_uniform(rng, 100, 1000), rng.uniform(17, 28)
+    height = rng.uniform(4.5, 7.5)
+    radius = np.sqrt(count * footprint / (4 * np.pi)) * 0.96 + height / 2
+    depth, _ = _lumpy_ellipsoid(rng, radius, 0.25, voxel_size)
+    volume = np.count_nonzero((depth > 0) & (depth < height)) * np.prod(voxel_size)
+    return Body(depth, height - depth, float(volume / count), True, (0.6, 0.3))
+
+
+def _sheet(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline a gently folded layer that runs out of the stack on all sides."""
+    height = log_uniform(rng, 5, 18)
+    z = _positions(np.array([height / 2 + _MARGIN_UM + 3, 32, 32]), voxel_size)[..., 0]
+    z = z + rng.uniform(0, 2.5) * smooth_noise(rng, (1, *z.shape[1:]), 18, voxel_size).clip(-2, 2)
+    depth = height / 2 - np.abs(z)
+    return Body(depth, np.full(z.shape, np.inf), log_uniform(rng, 500, 1400), True)
+
+
+BODIES: dict[Kind, Callable[[np.random.Generator, VoxelSize], Body]] = {
+    "cyst": _cyst,
+    "small-lumen": _small_lumen,
+    "tube": _tube,
+    "solid": _solid,
+    "multi-lumen": _multi_lumen,
+    "embryoid": _embryoid,
+    "organoid": _organoid,
+    "embryo": _embryo,
+    "flat-cells": _flat_cells,
+    "egg-chamber": _follicle,
+    "sheet": _sheet,
+}

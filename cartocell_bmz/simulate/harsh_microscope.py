@@ -1,0 +1,80 @@
+"""Stacks as they also come: fading, hazy, coarsely sampled, deconvolved, background cut off."""
+
+import numpy as np
+
+from cartocell_bmz.grid import SATURATED_PERCENT, Array, VoxelSize, multiply_axes
+from cartocell_bmz.segment.resample import resample_image
+from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
+
+
+def harsh_record(
+    rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: VoxelSize
+) -> Array:
+    """Image `dye` on a grid that may be coarser than its own, and give it back on its own."""
+    steps = np.array(voxel_size)
+    if rng.random() < 0.2:
+        steps *= log_uniform(rng, 1.1, 2.2)
+    if rng.random() < 0.35:
+        steps[0] = log_uniform(rng, 1, 3.6)
+    coarse = np.maximum(np.round(np.multiply(dye.shape, voxel_size) / steps), 2).astype(int)
+    light = _focus(rng, dye, tissue, voxel_size)
+    # A plane is a thin sample along z, but a pixel collects the light of its whole area.
+    planes = multiply_axes(light, [_between_planes(len(light), coarse[0])])
+    light = resample_image(np.moveaxis(planes, -1, 0), coarse.tolist())
+    image = _processed(rng, _detect(rng, light), (steps[0], steps[1], steps[2]))
+    return resample_image(image, dye.shape)
+
+
+def _focus(rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: VoxelSize) -> Array:
+    sigma_xy = log_uniform(rng, 0.15, 0.95)
+    sigma_z = min(max(sigma_xy, log_uniform(rng, 0.35, 3.0), rng.uniform(0, 2.6)), 3.4)
+    if rng.random() < 0.25:
+        sigma_z = sigma_xy * rng.uniform(1, 2.5)
+    # Light is lost and scattered in the tissue above, or on the way in from one side.
+    axis = 0 if rng.random() < 0.85 else 2
+    above = np.cumsum(blur(tissue.astype(np.float32), [2, 4, 4], voxel_size), axis=axis)
+    above = above / max(float(above.max()), 1)
+    if rng.random() < 0.5:
+        above = np.asarray(np.indices(dye.shape, sparse=True)[axis] / dye.shape[axis], np.float32)
+    dye = dye * np.exp(-above * rng.uniform(0, 1) * rng.uniform(0, 4))
+    light = blur(dye, (sigma_z, sigma_xy, sigma_xy), voxel_size)
+    if rng.random() < 0.35:
+        deep = blur(light, (rng.uniform(0.5, 1.8), *[rng.uniform(0.3, 0.9)] * 2), voxel_size)
+        light += above * (deep - light)
+    haze_xy = log_uniform(rng, 1.2, 7)
+    haze = blur(dye, (sigma_z + rng.uniform(1, 3) * haze_xy, haze_xy, haze_xy), voxel_size)
+    light += rng.uniform(0, 1) * rng.choice([0.4, 0.8]) * (haze - light)
+    light *= np.exp(rng.uniform(0, 0.4) * smooth_noise(rng, dye.shape, 12, voxel_size))
+    brightest = float(np.percentile(light[::2, ::2, ::2], 100 - SATURATED_PERCENT))
+    return np.asarray(light / max(brightest, 1e-6), np.float32)
+
+
+def _between_planes(old: int, new: int) -> Array:
+    centres = ((np.arange(new) + 0.5) * old / new - 0.5).clip(0, old - 1)
+    return np.asarray((1 - np.abs(centres[:, None] - np.arange(old))).clip(0))
+
+
+def _detect(rng: np.random.Generator, light: Array) -> Array:
+    photons = log_uniform(rng, 4, 3000)
+    counts = rng.poisson((light.clip(0) + log_uniform(rng, 0.001, 0.25)) * photons)
+    read_noise = rng.uniform(0, min(1.5, photons / 15))
+    noise = read_noise * rng.standard_normal(light.shape, dtype=np.float32)
+    return np.asarray((counts.astype(np.float32) + noise) / photons)
+
+
+def _processed(rng: np.random.Generator, image: Array, voxel_size: VoxelSize) -> Array:
+    if rng.random() < 0.35:
+        image = blur(image, [step * rng.uniform(0.3, 0.9) for step in voxel_size], voxel_size)
+    if rng.random() < 0.12:
+        # Deconvolution leaves dark rims and faint echoes beside every wall.
+        widths = np.array([log_uniform(rng, 0.7, 2.5), *[log_uniform(rng, 0.4, 1.2)] * 2])
+        smooth = blur(image, widths.tolist(), voxel_size)
+        wide = blur(image, (2 * widths).tolist(), voxel_size)
+        image = image - rng.uniform(0.4, 0.9) * smooth + rng.uniform(0, 1) * (image - smooth)
+        image = (image + rng.uniform(0, 0.5) * (wide - smooth)).clip(0)
+    if rng.random() < 0.25:
+        low, high = np.percentile(image[::2, ::2, ::2], [rng.uniform(20, 60), 99.5]).tolist()
+        image = image - (low + rng.uniform(0, 0.06) * (high - low))
+    elif rng.random() < 0.5:
+        image = image - image.min()
+    return np.asarray(image.clip(0) ** log_uniform(rng, 0.7, 1.35), np.float32)
