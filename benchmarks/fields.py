@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 import real_data
-from accuracy import FIRST_TEST_SEED
 from scipy import ndimage
 
 import cartocell_bmz as cc
@@ -76,9 +75,7 @@ def pasted_point_scores(model):
 def main():
     """Print the scores of two full-size fields, and of the pasted real cyst."""
     model = cc.load_model()
-    tallies, in_field, alone = zip(
-        *(score_field(model, FIRST_TEST_SEED + n) for n in range(2)), strict=True
-    )
+    tallies, in_field, alone = zip(*(score_field(model, 10_000 + n) for n in range(2)), strict=True)
     tally = sum(tallies, Counter())
     print(
         f"Found {tally['found']} of {tally['whole']} whole cysts, with "

@@ -4,6 +4,7 @@ Set CARTOCELL_DATA to the folder that holds them; docs/accuracy.md says where th
 """
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,11 +37,19 @@ def point_score(cells):
     return 2 * hits / (len(np.unique(cells[cells > 0])) + len(table))
 
 
-def labelled_stacks(folder, voxel_size=None):
+def labelled_stacks(folder, names="*", voxel_size=None):
     """Yield each image of a set with its cell labels."""
-    for path in sorted((DATA / folder).glob("*_image.tif")):
+    for path in sorted((DATA / folder).glob(f"{names}_image.tif")):
         labels = path.with_name(path.name.replace("_image", "_labels"))
         yield (
             cc.read_image(path, voxel_size=voxel_size),
             cc.read_labels(labels, voxel_size=voxel_size),
         )
+
+
+LABELLED = {
+    "Salivary glands": partial(labelled_stacks, "salivary", voxel_size=GLAND_VOXEL_SIZE),
+    "Organoid": partial(labelled_stacks, "organoid"),
+    "Embryo t074": partial(labelled_stacks, "embryo", "t074"),
+    "Embryo, other times": partial(labelled_stacks, "embryo", "t0[359]4"),
+}

@@ -4,7 +4,7 @@ The code below this passes plain arrays with a voxel size, since loading xarray,
 it looks for, would add a second to every command.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from cartocell_bmz.errors import CartoCellError, listed
-from cartocell_bmz.grid import MDCK_CELL_SIZE, VoxelSize
+from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.image import as_image, channels_of, on_grid_of, only_stack, voxel_size_of
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.images import list_sources, naming
@@ -89,10 +89,22 @@ class Segmentation:
     """Cell ids and lumen ids as (z, y, x) arrays with the image's coordinates; 0 is neither.
 
     A lumen is a space that cells enclose.
+
+    Attributes
+    ----------
+    cell_size
+        The diameter in µm that the image was scaled for.
+    confidence
+        By cell id, the estimated chance that the cell is right.
+    notes
+        What was left out, and whether the image is unlike those that the model knows.
     """
 
     cells: xr.DataArray
     lumens: xr.DataArray
+    cell_size: float
+    confidence: Mapping[int, float]
+    notes: list[str]
 
     @property
     def cell_count(self) -> int:
@@ -106,7 +118,7 @@ class Segmentation:
 
 
 def segment_image(
-    image: xr.DataArray, model: Model, cell_size: float = MDCK_CELL_SIZE
+    image: xr.DataArray, model: Model, cell_size: float | None = None
 ) -> Segmentation:
     """Find the cells of a cropped cyst or of a whole field.
 
@@ -118,11 +130,12 @@ def segment_image(
     model
         From `load_model`.
     cell_size
-        Diameter in µm of a ball with a typical cell's volume.
+        Diameter in µm of a ball with a typical cell's volume. None finds it in the image.
     """
     voxel_size = voxel_size_of(image)
-    cells, _ = find_cells(channels_of(image), voxel_size, model, cell_size)
-    return Segmentation(*(on_grid_of(image, ids) for ids in cells_and_lumens(cells, voxel_size)))
+    found = find_cells(channels_of(image), voxel_size, model, cell_size)
+    cells, lumens = (on_grid_of(image, ids) for ids in cells_and_lumens(found.cells, voxel_size))
+    return Segmentation(cells, lumens, found.cell_size, found.doubt.confidence, found.notes)
 
 
 def measure_labels(

@@ -144,6 +144,7 @@ def _cyst_columns(channel_count: int) -> list[Column]:
         *(_IMAGE, _CYST, _CONDITION),
         _text("status", "`ok`, `flagged` (doubtful, but tested) or `excluded` (not tested)."),
         _text("flags", "What is wrong with it, separated by `;`."),
+        Column("confidence", "The mean of its cells': the share that is expected to be right."),
         _count(
             "cell_count",
             "Its cells within the stack, less specks and cells that float in the lumen.",
@@ -197,7 +198,7 @@ def _cyst_columns(channel_count: int) -> list[Column]:
         ),
         *(
             _text(f"{flag}_ids", f"The cells with the flag `{flag}`.")
-            for flag in ("missing_face", "odd_volume", "split_cell")
+            for flag in ("missing_face", "odd_volume", "split_cell", "doubtful_cells")
         ),
     ]
 
@@ -218,6 +219,8 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
                 for a in "zyx"
             ),
             Column("z_correction", "The factor by which the z step was multiplied for measuring."),
+            Column("cell_size_um", "The cell diameter that the image was scaled for."),
+            _text("cell_size_from", "`given`, or `image` if it was found there."),
             _text("top", "Which slice was taken as the top: `first` or `last`."),
             _text("top_from", "Who said so: `sheet`, `option`, `file` or `default`."),
             _text(
@@ -235,6 +238,11 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             _CONDITION,
             _text("cyst_status", "The `status` of its cyst."),
             _text("flags", "The flags of its cyst that it causes."),
+            Column(
+                "confidence",
+                "The estimated chance that it matches a true cell at IoU 0.5. Empty for labels "
+                "from another program.",
+            ),
             *_CELL_FEATURES,
             _LABELLED_VOLUME,
             *_CENTROID,

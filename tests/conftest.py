@@ -3,6 +3,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import real_data
 import yaml
@@ -10,7 +11,12 @@ import yaml
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
 from cartocell_bmz.cli.main import main
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.runtime import package
+from cartocell_bmz.simulate.cutting import Tissue
+from cartocell_bmz.simulate.microscope import record
+from cartocell_bmz.simulate.wrong_stain import nuclear_stain
+from cartocell_bmz.train.truth import Example, Truth
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,6 +53,32 @@ def model():
 def sample():
     """A small, clearly imaged cyst."""
     return cc.simulate_cyst(6)
+
+
+@pytest.fixture(scope="session")
+def nuclei(sample):
+    """The same cyst with only its DNA stained."""
+    rng, cells = np.random.default_rng(0), sample.cells.to_numpy()
+    tissue = Tissue(cells, sample.lumens.to_numpy(), WORKING_VOXEL_SIZE)
+    dye = nuclear_stain(rng, tissue, Truth.of(cells, tissue.lumens).depth / 255)
+    return cc.as_image(record(rng, dye, WORKING_VOXEL_SIZE), WORKING_VOXEL_SIZE)
+
+
+@pytest.fixture
+def exact_maps():
+    """Give the maps of a perfect network for some labels."""
+    import torch
+
+    from cartocell_bmz.train.patches import Patches
+    from cartocell_bmz.train.recipe import Recipe
+
+    def maps(cells, lumens):
+        example = Example(cells.astype(np.float16), Truth.of(cells, lumens), "labels")
+        patches = Patches([example], Recipe.model_construct(patch=cells.shape), torch.device("cpu"))
+        targets = patches.cut([(0, np.zeros(3))], None)[1].maps()
+        return {name: values[0].float().numpy() for name, values in targets.items()}
+
+    return maps
 
 
 @pytest.fixture

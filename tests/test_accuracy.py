@@ -1,36 +1,59 @@
-"""The bundled model against its stated figures. benchmarks/accuracy.py has the full sets."""
+"""The bundled model against its stated figures. benchmarks/scoreboard.py has the full sets."""
 
 import zipfile
 
-import accuracy
+import frozen
 import pytest
+import scoreboard
+import stress
 
 import cartocell_bmz as cc
-from cartocell_bmz.stats.matching import Matching
+from cartocell_bmz.stats.matching import pooled
 
 
 def pooled_f1(pairs, model):
-    found = (cc.match_labels(truth, cc.segment_image(image, model).cells) for image, truth in pairs)
-    return sum((matches[0.5] for matches in found), Matching()).f1
+    found = [cc.match_labels(truth, cc.segment_image(image, model).cells) for image, truth in pairs]
+    return pooled(found)[0.5].f1
 
 
 def test_the_real_cyst_is_closed_round_one_lumen(real, model):
     found = cc.segment_image(real.cyst_image(), model)
     assert found.lumen_count == 1
-    assert real.point_score(found.cells) >= 0.96
+    assert real.point_score(found.cells) >= 0.97
 
 
-def test_real_salivary_glands(real, model):
-    assert pooled_f1(real.labelled_stacks("salivary", real.GLAND_VOXEL_SIZE), model) >= 0.88
+@pytest.mark.parametrize("spoil", [stress.noisy, stress.coarse_z, stress.half_size])
+def test_the_real_cyst_under_stress(real, model, spoil):
+    assert real.point_score(scoreboard.segment(real.cyst_image(), model, spoil)[1]) >= 0.95
 
 
-def test_unseen_simulated_cysts(model):
-    samples = (cc.simulate_cyst(accuracy.FIRST_TEST_SEED + n) for n in range(50))
-    assert pooled_f1(((sample.image, sample.cells) for sample in samples), model) >= 0.97
+@pytest.mark.parametrize(
+    ("name", "least"), [("Salivary glands", 0.9), ("Organoid", 0.9), ("Embryo t074", 0.97)]
+)
+def test_other_real_tissues(real, model, name, least):
+    assert pooled_f1(real.LABELLED[name](), model) >= least
+
+
+def test_the_scoreboard_on_some_of_the_frozen_cysts(model):
+    stacks = ((sample.image, sample.cells) for sample in map(frozen.frozen_cyst, range(12)))
+    row = scoreboard.score("frozen", stacks, model).row
+    assert float(row["F1, IoU 0.5"]) >= 0.98
+    assert row["Closed"] == "12/12"
+
+
+def test_a_simulated_egg_chamber(model):
+    sample = cc.simulate_cyst(4, "egg-chamber")
+    assert pooled_f1([(sample.image, sample.cells)], model) >= 0.95
 
 
 def test_small_lumens_survive(model):
-    assert sum(accuracy.lumen_survives(s, model) for s in accuracy.small_lumen_cysts(20)) >= 18
+    survivors = 0
+    for seed in range(10_000, 10_020):
+        sample = cc.simulate_cyst(seed, "small-lumen")
+        found = cc.segment_image(sample.image, model)
+        inside = sample.lumens.to_numpy()[found.lumens.to_numpy() > 0] > 0
+        survivors += found.lumen_count == 1 and inside.mean() > 0.5
+    assert survivors >= 18
 
 
 def test_the_authors_weights_import_and_find_the_real_cysts_cells(authors_wheel, cli, request):

@@ -9,9 +9,6 @@ from cartocell_bmz.segment.decode import decode_distance, decode_paper
 from cartocell_bmz.segment.merge import merge_across_weak_walls
 from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
 from cartocell_bmz.segment.voronoi import fill_to_nearest
-from cartocell_bmz.train.targets import Truth
-
-MAPS = ("contour", "region", "lumen", "distance", "interior")
 
 
 def octants(lumen_radius_um):
@@ -22,12 +19,8 @@ def octants(lumen_radius_um):
     return cells, radius <= lumen_radius_um
 
 
-def exact_maps(cells, lumen):
-    return dict(zip(MAPS, Truth.of(cells, lumen).maps(MAPS), strict=True))
-
-
 @pytest.mark.parametrize("radius", [1.0, 2.5, 6])
-def test_exact_maps_give_the_cells_back_and_keep_any_lumen(radius):
+def test_exact_maps_give_the_cells_back_and_keep_any_lumen(exact_maps, radius):
     cells, lumen = octants(radius)
     found = decode_distance(exact_maps(cells, lumen), WORKING_VOXEL_SIZE)
     assert cc.match_labels(cells, found)[0.75].f1 == 1
@@ -35,14 +28,14 @@ def test_exact_maps_give_the_cells_back_and_keep_any_lumen(radius):
 
 
 @pytest.mark.parametrize(("radius", "lumens"), [(2.5, 0), (6, 1)])
-def test_the_papers_closing_fills_small_lumens_only(radius, lumens):
+def test_the_papers_closing_fills_small_lumens_only(exact_maps, radius, lumens):
     cells, lumen = octants(radius)
     found = decode_paper(exact_maps(cells, lumen), WORKING_VOXEL_SIZE)
     assert cc.match_labels(cells, found)[0.75].f1 == 1
     assert cavities(found > 0).max() == lumens
 
 
-def test_a_gap_that_is_no_lumen_is_filled():
+def test_a_gap_that_is_no_lumen_is_filled(exact_maps):
     cells, lumen = octants(5)
     maps = exact_maps(cells, lumen)
     maps["region"][23:26, 23:26, 38:41] = 0

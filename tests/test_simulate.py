@@ -1,5 +1,6 @@
 from typing import get_args
 
+import frozen
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -18,7 +19,7 @@ def test_cells_are_whole_and_fill_the_tissue(kind):
     assert label(cells, connectivity=1).max() == cells.max() >= 8
     assert not (cells > 0)[lumens > 0].any()
     np.testing.assert_array_equal(ndimage.binary_fill_holes(cells > 0), (cells > 0) | (lumens > 0))
-    assert (lumens.max() == 0) == (kind == "solid")
+    assert (lumens.max() == 0) == (kind in ("solid", "embryo", "egg-chamber", "sheet"))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -30,6 +31,17 @@ def test_a_cyst_is_one_layer_with_bright_walls(seed):
         assert len(np.unique(cells[ndimage.binary_dilation(side)])) - 1 >= 0.95 * cells.max()
     walls = find_boundaries(cells)
     assert image[walls].mean() > 1.1 * image[(cells > 0) & ~walls].mean()
+
+
+def test_an_egg_chamber_has_hundreds_of_small_cells_round_sixteen_large_ones():
+    volumes = np.sort(np.bincount(cc.simulate_cyst(4, "egg-chamber").cells.to_numpy().ravel())[1:])
+    assert 100 < len(volumes) <= 1016
+    assert np.median(volumes[-16:]) > 3 * volumes[-17]
+
+
+def test_the_frozen_set_has_not_moved():
+    for number in (0, 50):
+        assert frozen.frozen_cyst(number).cells.max() == frozen.FINGERPRINTS[number][0]
 
 
 def test_the_seed_decides_everything(sample):

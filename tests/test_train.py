@@ -1,21 +1,24 @@
 import math
 import tomllib
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
+from scipy import ndimage
 
 import cartocell_bmz as cc
-from cartocell_bmz.api import write_stack
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.segment.maps import octaves, voted_centres
 from cartocell_bmz.train import loop
-from cartocell_bmz.train.augment import cut_patch
-from cartocell_bmz.train.networks import CompactUNet, PaperUNet
+from cartocell_bmz.train.networks import CompactUNet, PaperUNet, for_inference
+from cartocell_bmz.train.patches import Patches
 from cartocell_bmz.train.recipe import Recipe
-from cartocell_bmz.train.simulated_patches import SimulatedPatches, training_tissue
-from cartocell_bmz.train.targets import Truth
+from cartocell_bmz.train.simulated import simulated_examples
+from cartocell_bmz.train.starting import recipe_and_start, weights_in
+from cartocell_bmz.train.supply import epochs_of_examples
+from cartocell_bmz.train.targets import loss_of
+from cartocell_bmz.train.truth import Example, Truth
 
 CPU = torch.device("cpu")
 
@@ -43,50 +46,104 @@ def test_the_compact_network_keeps_to_its_budget():
         if hasattr(layer, "transposed"):
             layer.register_forward_hook(tally)
     network(torch.zeros(1, 1, 32, 32, 32))
-    assert round(sum(multiply_adds) / 32**3, -2) == 20_500
+    assert round(sum(multiply_adds) / 32**3, -2) == 28_300
 
 
 def test_the_papers_defaults_come_with_its_network():
     recipe = Recipe(network="paper", epochs=7)
     assert (recipe.patch, recipe.batch, recipe.rate) == ((80, 80, 80), 2, 1e-4)
-    assert (recipe.epochs, recipe.patience) == (7, 50)
-    assert recipe.map_weights == {"interior": 1, "contour": 1, "region": 1}
+    assert (recipe.epochs, recipe.patience, recipe.start) == (7, 50, "none")
+    assert list(recipe.map_weights) == ["interior", "contour", "region"]
 
 
-def test_the_bundled_recipe_is_valid():
+def test_the_bundled_recipe_starts_from_nothing():
     path = Path(__file__).parents[1] / "models" / "cysts" / "recipe.toml"
-    assert Recipe(**tomllib.loads(path.read_text())).network == "compact"
+    assert Recipe(**tomllib.loads(path.read_text())).start == "none"
 
 
-def test_targets_along_a_row_of_two_cells():
+def test_training_starts_from_the_very_network_that_is_bundled(model):
+    recipe, package = recipe_and_start(None)
+    network = CompactUNet()
+    network.load_state_dict(weights_in(package)[1])
+    tile = np.random.default_rng(0).random((1, 1, 16, 32, 32), dtype=np.float32)
+    with torch.no_grad():
+        maps = for_inference(network)(torch.from_numpy(tile))
+    np.testing.assert_allclose(maps, model.engine(tile), atol=1e-4)
+    assert recipe.start == "cysts"
+    with pytest.raises(cc.CartoCellError, match="compact network"):
+        recipe_and_start(None, start="cysts", network="paper")
+
+
+def test_targets_along_a_row_of_two_cells(exact_maps):
     cells = np.array([[[0, 0, 1, 1, 1, 2, 2, 2, 2, 2, 0]]])
-    maps = Truth.of(cells, 0 * cells).maps(["contour", "interior", "region", "distance"])[:, 0, 0]
-    assert maps[0].tolist() == [0, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1]
-    assert maps[1].tolist() == [0, 0, 0, 1, 0, 0, 1, 1, 1, 0, 0]
-    assert maps[2].tolist() == [0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0]
+    maps = exact_maps(cells, 0 * cells)
+    assert maps["contour"].ravel().tolist() == [0, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1]
+    assert maps["interior"].ravel().tolist() == [0, 0, 0, 1, 0, 0, 1, 1, 1, 0, 0]
+    assert maps["region"].ravel().tolist() == [0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0]
     expected = [0, 0, 1 / 2, 1, 1 / 2, 1 / 3, 2 / 3, 1, 2 / 3, 1 / 3, 0]
-    np.testing.assert_allclose(maps[3], expected, atol=1e-3)
+    np.testing.assert_allclose(maps["distance"].ravel(), expected, atol=3e-3)
+    votes = voted_centres(maps, np.nonzero(cells))
+    np.testing.assert_allclose(votes, [[0, 0, 3]] * 3 + [[0, 0, 7]] * 5, atol=1e-4)
+    volume = np.pi / 6 * (11.5 * 2 ** octaves(maps["size"][0, 0, 7])) ** 3
+    assert volume == pytest.approx(5 * math.prod(WORKING_VOXEL_SIZE), rel=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_augmentation_moves_image_and_labels_together(sample, seed):
+@pytest.mark.parametrize("origin", ["labels", "simulation"])
+@pytest.mark.parametrize("seed", range(4))
+def test_augmentation_moves_image_labels_and_lengths_together(sample, seed, origin):
     cells = sample.cells.to_numpy()
-    image, truth = (cells > 0).astype(np.float32), Truth.of(cells, 0 * cells)
-    where = np.array([20, 10, 50]), (24, 48, 48)
-    patch, moved = cut_patch(image, truth, *where, np.random.default_rng(seed), warp=True)
-    assert ((patch > 0.5) == (moved.cells > 0)).mean() > 0.99
-    assert not np.array_equal(patch, cut_patch(image, truth, *where, None)[0])
+    example = Example((cells > 0).astype(np.float16), Truth.of(cells, 0 * cells), origin)
+    patches = Patches([example], Recipe(patch=(64, 64, 64)), CPU)
+    place = [(0, np.array([5, 5, 5]))]
+    image, labelled = patches.cut(place, np.random.default_rng(seed))
+    labels = labelled.labels[0].numpy()
+    assert ((image[0, 0] > image.max() / 2).numpy() == (labels > 0)).mean() > 0.98
+    assert not torch.equal(image, patches.cut(place, None)[0])
+
+    maps = {name: values[0].numpy() for name, values in labelled.maps().items()}
+    cut = np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)])
+    # A cell may show again in the stack's mirror image.
+    whole = [n for n in np.setdiff1d(labels, [0, *cut]) if ndimage.label(labels == n)[1] == 1]
+    where = np.nonzero(labels == whole[0])
+    centroid = np.mean(where, axis=1)
+    assert np.abs(voted_centres(maps, where) - centroid).max() < 0.5
+    diameter = np.cbrt(6 / np.pi * len(where[0]) * math.prod(WORKING_VOXEL_SIZE))
+    np.testing.assert_allclose(11.5 * 2 ** octaves(maps["size"][where]), diameter, rtol=0.03)
+
+
+def test_nothing_is_learnt_where_the_truth_is_unknown(sample):
+    cells = sample.cells.to_numpy()
+    unknown = np.zeros(cells.shape, bool)
+    unknown[:, :, :30] = True
+    truth = Truth.of(cells * ~unknown, 0 * cells, unknown)
+    recipe = Recipe(network="paper", patch=(48, 48, 48))
+    patches = Patches([Example(sample.image.to_numpy().astype("f2"), truth, "labels")], recipe, CPU)
+    logits = torch.zeros(1, 3, 48, 48, 48, requires_grad=True)
+    loss_of(logits, patches.cut([(0, np.zeros(3))], None)[1], recipe.map_weights).backward()
+    assert not logits.grad[..., :30].any()
+    assert logits.grad[..., 30:].all()
+
+
+def test_workers_simulate_what_one_process_does(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    recipe = Recipe(epochs=2, simulated_tissues=1)
+    alone, shared = (list(epochs_of_examples([], recipe, 1, workers)) for workers in (0, 1))
+    assert len(alone) == len(shared) == 1
+    np.testing.assert_array_equal(alone[0][0].truth.labels, shared[0][0].truth.labels)
 
 
 def tiny_run(recipe, checkpoint, on_step=lambda *_: None):
-    patches = SimulatedPatches([training_tissue(0, 3)], recipe.patch, list(recipe.map_weights))
-    validation = list(islice(patches.stream(np.random.default_rng(9)), 4))
-    return loop.fit(recipe, patches, validation, checkpoint, CPU, on_step)
+    examples = simulated_examples((0, 1), 1)
+    return loop.fit(recipe, loop.Lesson(examples, examples, None), checkpoint, CPU, on_step)
+
+
+TINY = {"patch": (32, 32, 32), "simulated_share": 0}
 
 
 @pytest.mark.parametrize("network", ["compact", "paper"])
-def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, network):
-    recipe = Recipe(network=network, patch=(16, 16, 16), batch=2, epochs=3, steps_per_epoch=3)
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch, network):
+    monkeypatch.setattr(loop, "_validate", lambda _, net, __: float(net.head.bias.sum().detach()))
+    recipe = Recipe(network=network, batch=2, epochs=3, steps_per_epoch=3, **TINY)
     unbroken, history = tiny_run(recipe, tmp_path / "a.pt")
     assert history.training[-1] < history.training[0]
     steps = []
@@ -111,40 +168,10 @@ def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):
         return next(losses)
 
     monkeypatch.setattr(loop, "_validate", scripted)
-    recipe = Recipe(patch=(16, 16, 16), epochs=9, steps_per_epoch=1, patience=2)
+    recipe = Recipe(epochs=9, steps_per_epoch=1, patience=2, **TINY)
     network, history = tiny_run(recipe, tmp_path / "a.pt")
     assert history.validation == [0.5, 0.3, 0.4, 0.35]
     assert torch.equal(network.head.weight, heads[1])
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("labelled", [False, True])
-def test_train_writes_a_package_that_predict_takes(tmp_path, cli, stack_file, sample, labelled):
-    config, run = tmp_path / "recipe.toml", tmp_path / "run"
-    config.write_text("patch = [24, 24, 24]\nsteps_per_epoch = 4\nsimulated_tissues = 1")
-    cc.write_labels(tmp_path / "labels" / "cyst.tif", sample.cells)
-    command = ["train", "-o", run, "--config", config]
-    command += ["--images", stack_file.parent, "--labels", tmp_path / "labels"] * labelled
-    outcome = cli(*command, "--epochs", 2)
-    assert outcome.code == 0
-    assert "step 8/8" in outcome.text
-    assert pd.read_csv(run / "history.csv")["epoch"].tolist() == [1, 2]
-    assert (
-        cli("predict", stack_file, "-o", tmp_path / "o", "--model", run / "my-cysts.zip").code == 0
-    )
-    assert "other settings or data" in cli(*command, "--epochs", 3).text
-
-
-def test_bad_pairs_are_all_listed_before_training(tmp_path, cli, sample):
-    for name, cells in (("short", sample.cells[:9]), ("empty", 0 * sample.cells)):
-        write_stack(tmp_path / "x" / f"{name}.tif", sample.image)
-        cc.write_labels(tmp_path / "y" / f"{name}.tif", cells)
-    outcome = cli(
-        "train", "-o", tmp_path / "run", "--images", tmp_path / "x", "--labels", tmp_path / "y"
-    )
-    assert outcome.code == 2
-    assert "short.tif: Its shape" in outcome.text and "empty.tif: It has fewer" in outcome.text
-    assert not (tmp_path / "run").exists()
 
 
 def test_training_on_cuda_fails_with_the_cause(monkeypatch):

@@ -1,19 +1,25 @@
-"""Scoring one folder of labels against another."""
+"""Scoring found labels, or a model, against true labels."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from cartocell_bmz.batch.datasets import DataSet, Stack
+from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.options import MeasureSettings
-from cartocell_bmz.measure.pipeline import measure_cells
+from cartocell_bmz.measure.pipeline import cells_and_lumens, measure_cells
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.stats import feature_errors
-from cartocell_bmz.stats.matching import THRESHOLDS, Matching, match_labels
+from cartocell_bmz.stats.matching import match_labels, pooled
 
 COUNTS = ("true_positives", "false_positives", "false_negatives")
 SCORES = ("precision", "recall", "accuracy", "f1", "panoptic_quality")
@@ -21,35 +27,75 @@ SCORES = ("precision", "recall", "accuracy", "f1", "panoptic_quality")
 _log = logging.getLogger(__name__)
 
 
-def evaluate(
-    truth: Path, found: Path, voxel_size: VoxelSize | None = None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+@dataclass(frozen=True)
+class Pair:
+    """The true and the found cells of one image."""
+
+    name: str
+    truth: Array
+    found: Array
+    voxel_size: VoxelSize | None
+
+
+def evaluate(pairs: Iterable[Pair]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the matching scores and the feature errors.
 
     Scores have a row per image and IoU threshold, then rows with no image name that pool the
     counts. Errors have a row per closed true cyst and feature.
     """
-    by_image, errors = {}, []
-    for name, paths in pair_by_name(_labels_in(truth), _labels_in(found)).items():
-        sources, ids = zip(*map(_read, paths), strict=True)
-        with naming(paths[1]):
-            by_image[name] = match_labels(*ids)
-        try:
-            spacing = next((s for s in sources if all(s.stated_voxel_size)), sources[0]).voxel_size(
-                voxel_size
+    matched, errors = [], []
+    for pair in pairs:
+        matched.append((pair.name, match_labels(pair.truth, pair.found)))
+        if spacing := pair.voxel_size:
+            both = [
+                measure_cells(v, spacing, [], MeasureSettings()) for v in (pair.truth, pair.found)
+            ]
+            errors += (
+                feature_errors.feature_errors(*both).assign(image=pair.name).to_dict("records")
             )
-        except CartoCellError as error:
-            _log.warning("No feature errors for %s. %s", name, error)
-            continue
-        measured = [measure_cells(labels, spacing, [], MeasureSettings()) for labels in ids]
-        errors += feature_errors.feature_errors(*measured).assign(image=name).to_dict("records")
-    by_image[""] = {t: sum((m[t] for m in by_image.values()), Matching()) for t in THRESHOLDS}
+    matched.append(("", pooled([matches for _, matches in matched])))
     scores = pd.DataFrame(
         {"image": name, "iou": threshold} | {key: getattr(match, key) for key in COUNTS + SCORES}
-        for name, matches in by_image.items()
+        for name, matches in matched
         for threshold, match in matches.items()
     )
     return scores, pd.DataFrame(errors, columns=["image", *feature_errors.COLUMNS])
+
+
+def from_files(truth: Path, found: Path, voxel_size: VoxelSize | None) -> Iterator[Pair]:
+    """Read two label files, or the files of two folders."""
+    for name, paths in pair_by_name(_labels_in(truth), _labels_in(found)).items():
+        sources, ids = zip(*map(_read, paths), strict=True)
+        if ids[0].shape != ids[1].shape:
+            raise CartoCellError(
+                f"{paths[1]}: The true labels have shape {ids[0].shape} and the found ones "
+                f"{ids[1].shape}. Both must be on one grid."
+            )
+        calibrated = next((s for s in sources if all(s.stated_voxel_size)), sources[0])
+        try:
+            spacing = calibrated.voxel_size(voxel_size)
+        except CartoCellError as error:
+            _log.warning("No feature errors for %s. %s", name, error)
+            spacing = None
+        yield Pair(name, ids[0], ids[1], spacing)
+
+
+def from_model(folder: Path, settings: ImageSettings, model: Model) -> Iterator[Pair]:
+    """Segment the labelled stacks of a folder."""
+    data = DataSet()
+    data.add_test_folder(folder, settings)
+    data.check()
+    for number, stack in enumerate(data.held_out, start=1):
+        _log.info("[%d/%d] %s", number, len(data.held_out), stack.name)
+        yield Pair(stack.name, stack.read_labels(), segmented(stack, model), stack.voxel_size)
+
+
+def segmented(stack: Stack, model: Model) -> Array:
+    """Give the labels that `predict` would save."""
+    image, voxel_size = stack.read_image(), stack.voxel_size
+    with naming(stack.source.path):
+        found = find_cells(image, voxel_size, model, stack.settings.cell_size)
+    return cells_and_lumens(found.cells, voxel_size)[0]
 
 
 def _labels_in(path: Path) -> Path:

@@ -1,6 +1,8 @@
 """What a results folder stores as JSON: `run.json`, and one record per image."""
 
+import hashlib
 import json
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
@@ -67,6 +69,8 @@ class Record(Planned):
     reason: str = ""
     shape: Shape | None = None
     voxel_size_um: VoxelSize | None = None
+    cell_size_um: float | None = None
+    """What the image was scaled for, whether it was given or found."""
     top_in_file: Top | None = None
     channel_names: list[str] = []
     notes: list[str] = []
@@ -75,6 +79,10 @@ class Record(Planned):
     views: list[CystView] = []
     field: str | None = None
     """An image with several cysts, from above, as a JPEG in base64."""
+
+    def vouches_for(self, labels: Path) -> bool:
+        """Say whether a label file is the one that was measured."""
+        return hashlib.sha256(labels.read_bytes()).hexdigest() == self.labels_sha256
 
     def counts(self) -> dict[str, int]:
         """Count the cysts, cells and lumens of an image that did not fail."""

@@ -46,6 +46,15 @@ class Results:
         """Give the path of an image's record."""
         return self.folder / "records" / f"{image}.json"
 
+    def corrected_labels(self, record: Record) -> Path | None:
+        """Find an image's labels in `corrections/`, or else in `labels/` if they were edited."""
+        correction = self.folder / "corrections" / f"{record.image}.tif"
+        if correction.exists():
+            return correction
+        labels = self.image_file("labels", record.image)
+        is_edited = labels.exists() and not record.vouches_for(labels)
+        return labels if is_edited else None
+
     def files_of(self, image: str) -> list[Path]:
         """List all that a run writes for one image, the record first."""
         return [self.record_file(image), *(self.image_file(kind, image) for kind in _IMAGE_FILES)]

@@ -27,6 +27,7 @@ from cartocell_bmz.batch.tables import channel_numbers
 from cartocell_bmz.batch.task import Outcome, Task, perform
 from cartocell_bmz.batch.worklist import Job, name_jobs
 from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.runtime.package import installed_models
 
 _log = logging.getLogger(__name__)
 
@@ -80,11 +81,8 @@ def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
     channels = channel_numbers((job.intensities or job.source).channel_names for job in jobs)
     study, tasks = plan_study(run.settings, run.sheet, run.images, len(channels)), []
     # A worker on another computer starts in another folder.
-    model = (
-        Path(run.settings.model).resolve()
-        if Path(run.settings.model).is_file()
-        else run.settings.model
-    )
+    model = run.settings.model
+    model = model if model in installed_models() else Path(model).resolve()
     for job, planned in zip(jobs, run.images, strict=True):
         own = row_settings(run.sheet, study.rows[planned.image]) if run.sheet else {}
         record = Record(

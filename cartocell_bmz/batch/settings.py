@@ -16,7 +16,6 @@ from pydantic import (
 )
 
 from cartocell_bmz.choices import Device, Tests, Top
-from cartocell_bmz.grid import MDCK_CELL_SIZE
 from cartocell_bmz.io.images import checked_axes
 from cartocell_bmz.measure.flags import EXCLUDING
 from cartocell_bmz.measure.options import MeasureSettings
@@ -47,7 +46,7 @@ class ImageSettings(MeasureSettings):
     force_axes: bool = False
     planes: bool = False
     channel: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_one_or_several)] = ()
-    cell_size: Length = MDCK_CELL_SIZE
+    cell_size: Length | None = None
 
     @field_validator("axes")
     @classmethod

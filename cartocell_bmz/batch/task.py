@@ -8,9 +8,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from cartocell_bmz import columns
 from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.records import ModelUsed, Record, stored
+from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.tables import MEASURED
 from cartocell_bmz.batch.worklist import Job
@@ -21,6 +24,7 @@ from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import encode_labels, label_ids
 from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.measure.doubt import Doubt, with_doubt
 from cartocell_bmz.measure.pipeline import measure_cells
 from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
@@ -28,7 +32,6 @@ from cartocell_bmz.report.views import encoded, view_cysts
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import open_package
 from cartocell_bmz.segment.pipeline import find_cells
-from cartocell_bmz.segment.prepare import check_voxel_size
 
 Outcome = tuple[Record, dict[str, bytes]]
 """A record, and the content of the image's files by kind."""
@@ -78,8 +81,8 @@ def perform(task: Task) -> Outcome:
     record, path = task.record.model_copy(deep=True), task.job.source.path
     try:
         with naming(path):
-            cells, outlines = _segmented(task, record) if record.model else _given(task.job, record)
-            return record, _measured(task.job, record, cells, outlines)
+            labelled = _segmented(task, record) if record.model else _given(task.job, record)
+            return record, _measured(task.job, record, *labelled)
     except CartoCellError as error:
         return failed(record, str(error))
     except MemoryError:
@@ -98,14 +101,13 @@ def _loaded(model: str | Path, device: Device, threads: int, checksums: tuple[st
     return loaded
 
 
-def _segmented(task: Task, record: Record) -> tuple[Array, Array]:
+def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
     assert record.model
     source, settings = task.job.source, record.settings
     source.check_size()
     voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
     model = _loaded(task.model, task.device, task.threads, tuple(record.model.sha256.values()))
     record.model, outlines = describe_model(model), []
-    check_voxel_size(voxel_size, settings.cell_size)
     if task.job.rois:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)
@@ -115,23 +117,24 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array]:
             ):
                 raise CartoCellError("A ROI lies outside the image. Were they drawn on another?")
     image = source.read_channels(channels)
-    cells, notes = find_cells(image, voxel_size, model, settings.cell_size, outlines)
-    record.notes += notes
+    found = find_cells(image, voxel_size, model, settings.cell_size, outlines)
+    record.notes += found.notes
+    record.cell_size_um = found.cell_size
     # Readers give black for planes whose data is missing. A detector never does.
     is_lit = image.any(axis=(2, 3)).all(axis=0)
     if not is_lit.all() and is_lit.any() and image[:, is_lit, 0, 0].all():
         record.notes.append(
             f"Slices {listed(np.flatnonzero(~is_lit) + 1, 8)} are black: data may be missing."
         )
-    return cells, image
+    return found.cells, image, found.doubt
 
 
-def _given(job: Job, record: Record) -> tuple[Array, Array | None]:
+def _given(job: Job, record: Record) -> tuple[Array, Array | None, Doubt | None]:
     source, raw = job.source, job.intensities
-    ids = label_ids(source)
+    ids, doubt = label_ids(source), _recorded_doubt(source.path)
     _voxel_size(raw if raw and not all(source.stated_voxel_size) else source, record)
     if not raw:
-        return ids, None
+        return ids, None, doubt
     with naming(raw.path):
         raw.check_size()
         if raw.shape != source.shape:
@@ -139,7 +142,16 @@ def _given(job: Job, record: Record) -> tuple[Array, Array | None]:
                 f"Its shape is {raw.shape}, but that of the labels {source.shape}."
             )
         shown = raw.channel_indices(record.settings.channel or range(1, len(raw.channel_names) + 1))
-        return ids, raw.read_channels(shown)
+        return ids, raw.read_channels(shown), doubt
+
+
+def _recorded_doubt(labels: Path) -> Doubt | None:
+    """Keep the network's doubt about labels that `predict` wrote and nobody has changed."""
+    results = Results(labels.parent.parent)
+    record = results.read_record(labels.stem) if results.run_file.exists() else None
+    if record and "confidence" in record.tables.get("cells", {}) and record.vouches_for(labels):
+        return Doubt.in_table(columns.typed("cells", pd.DataFrame(record.tables["cells"])))
+    return None
 
 
 def _voxel_size(source: Source, record: Record) -> VoxelSize:
@@ -155,13 +167,17 @@ def _voxel_size(source: Source, record: Record) -> VoxelSize:
     return used
 
 
-def _measured(job: Job, record: Record, cells: Array, outlines: Array | None) -> dict[str, bytes]:
+def _measured(
+    job: Job, record: Record, cells: Array, outlines: Array | None, doubt: Doubt | None
+) -> dict[str, bytes]:
     raw, voxel_size = job.source if record.model else job.intensities, record.voxel_size_um
     assert voxel_size
     readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
     if outlines is not None and len(outlines) == len(readers):
         readers = [partial(np.asarray, channel) for channel in outlines]
     measured = measure_cells(cells, voxel_size, readers, record.settings)
+    if doubt:
+        measured = with_doubt(measured, doubt)
     arrays = outlines, measured.cell_labels, measured.lumen_labels
     overlay = io.BytesIO()
     if len(measured.cysts) > 1:

@@ -1,7 +1,7 @@
 """The `evaluate` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,24 +9,42 @@ from cartocell_bmz.cli import options
 from cartocell_bmz.errors import UsageError
 
 
+@options.taking(options.READING, options.SCALE, options.NETWORK)
 def evaluate(
     truth: Annotated[Path, typer.Argument(help="True labels: a file or a folder.")],
-    found: Annotated[Path, typer.Argument(help="Found labels, or a results folder.")],
+    found: Annotated[
+        Path | None,
+        typer.Argument(
+            help="Found labels, or a results folder. Without it, TRUTH holds stacks with labels, "
+            "or the public CartoCell data set, and --model segments them."
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE.csv", help="Also save each image's scores."),
     ] = None,
-    voxel_size: options.VoxelSize = None,
     overwrite: options.Overwrite = False,
+    **given: Any,
 ) -> None:
     """Score found cells against true ones, and compare their features."""
-    from cartocell_bmz.batch.evaluate import evaluate as score
+    from cartocell_bmz.batch import evaluate as scoring
+    from cartocell_bmz.batch.settings import ImageSettings, Settings
+    from cartocell_bmz.io.config import load_config
     from cartocell_bmz.io.tables import write_csv
+    from cartocell_bmz.runtime.model import load_model
 
     files = [output, output.with_stem(f"{output.stem}_features")] if output else []
     if not overwrite and (taken := [path for path in files if path.exists()]):
         raise UsageError(f"{taken[0]} exists. Give another name with -o, or --overwrite.")
-    scores, errors = score(truth, found, voxel_size)
+    if found and given["model"]:
+        raise UsageError("Give found labels or --model, not both.")
+    settings = load_config(Settings, None, **given)
+    if found:
+        pairs = scoring.from_files(truth, found, settings.voxel_size)
+    else:
+        model = load_model(settings.model, settings.device)
+        pairs = scoring.from_model(truth, settings.part(ImageSettings), model)
+    scores, errors = scoring.evaluate(pairs)
     pooled = scores[scores["image"] == ""].drop(columns="image")
     short = {"true_positives": "TP", "false_positives": "FP", "false_negatives": "FN", "iou": "IoU"}
     typer.echo(f"Images pooled: {scores['image'].nunique() - 1}")

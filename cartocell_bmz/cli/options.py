@@ -77,7 +77,11 @@ RUNNING = {
         str, "NAME", "The network interface that jobs connect over.", "loopback only"
     ),
 }
-SCALE = {"cell_size": _value(float, "UM", "Diameter of a ball of a typical cell's volume.", "11.5")}
+SCALE = {
+    "cell_size": _value(
+        float, "UM", "Diameter of a ball of a typical cell's volume.", "found in each image"
+    )
+}
 NETWORK = {"model": _value(str, "NAME", "A model's name or package.", "cysts"), "device": Device}
 MEASURING = {
     "z_correction": _value(float, "FACTOR", "True z step over nominal z step.", "1"),

@@ -18,38 +18,64 @@ if TYPE_CHECKING:
 @options.taking(options.READING, options.SCALE)
 def train(
     output: options.Output,
-    images: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Stacks. Without them it trains on simulation.")
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="Folders of stacks with labels, results folders with corrections, or the public "
+            "CartoCell data set. With no stacks at all it trains on simulation.",
+            show_default=False,
+        ),
     ] = None,
+    images: Annotated[Path | None, Option(metavar="FOLDER", help="Stacks, for --labels.")] = None,
     labels: Annotated[
         Path | None, Option(metavar="FOLDER", help="Cell labels, named as the stacks are.")
     ] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Stacks for self-training. Repeatable.")
+    ] = None,
+    held_out: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Stacks with labels to score on.", show_default="a fifth"),
+    ] = None,
     name: Annotated[str, Option(help="The new model's name.")] = "my-cysts",
-    network: Annotated[Network | None, Option(help="Which U-Net.", show_default="compact")] = None,
-    epochs: Annotated[int | None, Option(help="The most epochs to run.")] = None,
+    start: Annotated[
+        str | None, Option(metavar="NAME", help="A model, or none.", show_default="cysts")
+    ] = None,
+    network: Annotated[
+        Network | None, Option(help="Which U-Net.", show_default="that of --start")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="The most epochs for each model.")] = None,
     seed: Annotated[int | None, Option(help="Decides all that is random.")] = None,
     device: options.Device = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="The recipe.")] = None,
     overwrite: options.Overwrite = False,
     **given: Any,
 ) -> None:
-    """Train a model and save it as a tested package. Repeat the command to resume."""
+    """Adapt a model to your stacks, score it, and save it as a package. Repeat to resume."""
     if (images is None) != (labels is None):
-        raise UsageError("Give both --images and --labels, or neither to train on simulation.")
+        raise UsageError("Give both --images and --labels, or neither.")
     options.require_train_extra()
+    from cartocell_bmz.batch.datasets import DataSet
     from cartocell_bmz.batch.settings import ImageSettings
     from cartocell_bmz.io.config import load_config
-    from cartocell_bmz.train.labelled_patches import load_pairs
-    from cartocell_bmz.train.recipe import Recipe
-    from cartocell_bmz.train.workflow import train_model
+    from cartocell_bmz.train.starting import recipe_and_start
+    from cartocell_bmz.train.workflow import Order, train_model
 
-    recipe = load_config(Recipe, config, network=network, epochs=epochs, seed=seed)
-    reading = load_config(ImageSettings, None, **given)
-    stacks = load_pairs(images, labels, reading) if images and labels else []
-    package = train_model(
-        output, name, recipe, stacks, device or "auto", _Progress(), overwrite=overwrite
+    recipe, package = recipe_and_start(
+        config, start=start, network=network, epochs=epochs, seed=seed
     )
-    typer.echo(f"Wrote {package}. Give that path to --model.")
+    reading, stacks = load_config(ImageSettings, None, **given), DataSet()
+    for folder in data or []:
+        stacks.add_folder(folder, reading)
+    if images and labels:
+        stacks.labelled += stacks.pairs(images, labels, reading)
+    if unlabelled:
+        stacks.add_unlabelled(unlabelled, reading)
+    if held_out:
+        stacks.add_test_folder(held_out, reading)
+    order = Order(output, name, recipe, package, device or "auto")
+    path, verdict = train_model(order, stacks, _Progress(), overwrite=overwrite)
+    typer.echo(f"{verdict}\nWrote {path}. Give that path to --model.")
 
 
 class _Progress:
@@ -63,8 +89,10 @@ class _Progress:
     def __call__(self, step: int, total: int, history: "History") -> None:
         now, line = time.monotonic(), f"Epoch {len(history.training) + 1}, step {step}/{total}"
         if history.training:
-            line += f", loss {history.training[-1]:.4f}, validation {history.validation[-1]:.4f}"
-        if self._last:
+            line += f", loss {history.training[-1]:.4f}"
+        if history.validation:
+            line += f", validation {history.validation[-1]:.4f}"
+        if self._last and step > self._last[0]:
             steps, seconds = step - self._last[0], now - self._last[1]
             if seconds < self._SECONDS_BETWEEN_LINES and step < total:
                 return

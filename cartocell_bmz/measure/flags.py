@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 EXCLUDING = {
+    "unfamiliar_image": "The image does not look like a stain of cell outlines: nuclei, say.",
     "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
     "cut_by_edge": "It touches the edge of the stack.",
     "open_wall": "It is hollow, but its wall has a hole, so inside and outside are one.",
@@ -12,6 +13,7 @@ EXCLUDING = {
     "tube": "It is over 2.5 times as long as it is wide.",
 }
 DOUBTFUL = {
+    "doubtful_cells": "Some cell has a confidence under 0.5.",
     "missing_face": "Some cell lacks an apical or a basal face.",
     "cells_in_lumen": "Some cell has no basal face, and the lumen lines over 30% of it.",
     "odd_volume": "Some cell's volume is over 3 scaled MADs, and over 20%, from the median.",

@@ -62,6 +62,8 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         tops=content.images[content.images["status"] == "ok"]
         .value_counts(["top", "top_from"])
         .to_dict(),
+        cell_sizes=sorted(content.images["cell_size_um"].dropna().unique()),
+        unfamiliar_count=int(cysts["flags"].str.contains("unfamiliar_image").sum()),
         saturated=_saturated(content.cells),
         cyst_figures=sections.pop("cysts", []),
         map_sections=sections,
@@ -122,9 +124,18 @@ def _saturated(cells: pd.DataFrame) -> dict[str, float]:
 
 
 def _gallery(content: Content) -> list[dict[str, Any]]:
-    """List every cyst, the doubtful ones first, and among those the ones with most flags."""
+    """List every cyst, the doubtful ones first, and among those the least confident."""
     top_is_last, cards = content.top_is_last(), []
-    kept = ["image", "cyst", "condition", "status", "flags", "cell_count", "shape_class"]
+    kept = [
+        "image",
+        "cyst",
+        "condition",
+        "status",
+        "flags",
+        "confidence",
+        "cell_count",
+        "shape_class",
+    ]
     for card in _rows(content.cysts[kept]):
         view = content.views[card["image"], card["cyst"]]
         card |= {
@@ -140,6 +151,7 @@ def _gallery(content: Content) -> list[dict[str, Any]]:
         key=lambda c: (
             "too_few_cells" in c["flags"],
             _GALLERY_ORDER[c["status"]],
+            c["confidence"] or 0,
             -len(c["flags"]),
         ),
     )

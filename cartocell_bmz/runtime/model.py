@@ -1,5 +1,6 @@
 """A package and an engine together: a stack in, probability maps out."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,15 @@ class Model:
         self.package = package
         self.description = package.description
         self.engine = Engine(package.read(self.description.weights.onnx), device, threads)
+        self._threads = threads
+
+    @cached_property
+    def judge(self) -> "Model":
+        """The model that finds cell sizes and doubts cells: the bundled, if this one cannot."""
+        if {"size", "unfamiliar"} <= set(self.description.maps):
+            return self
+        device: Device = "cuda" if self.engine.device == "cuda" else "cpu"
+        return Model(open_package("cysts"), device, self._threads)
 
     def probabilities(self, stack: Array) -> dict[str, Array]:
         """Give each named map for a (z, y, x) stack that is already on the model's grid."""

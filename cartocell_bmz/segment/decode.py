@@ -1,6 +1,6 @@
 """Probability maps to cells. Sizes are in voxels of the model's grid, so they scale with cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage
@@ -9,10 +9,9 @@ from skimage.segmentation import watershed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
+from cartocell_bmz.segment.maps import Maps
 from cartocell_bmz.segment.merge import merge_across_weak_walls
 from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
-
-Maps = Mapping[str, Array]
 
 _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.

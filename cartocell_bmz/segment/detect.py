@@ -24,14 +24,18 @@ _THINNEST_OBJECT = 2.0
 _NECK_DEPTH = 1.5
 
 
-def find_objects(channels: Sequence[Array], coarse: Shape) -> Array:
-    """Number the cysts and other lumps on the `coarse` grid, parting those that touch."""
+def find_texture(channels: Sequence[Array], coarse: Shape) -> Array:
+    """Mark the voxels of the `coarse` grid that have the detail of tissue."""
     texture = np.max([_texture_over_noise(channel, coarse) for channel in channels], axis=0)
     signal = np.sqrt((texture**2 - 1).clip(0))
-    found = (texture > _ABOVE_NOISE) & (
-        signal > _SHARE_OF_NEARBY_PEAK * ndimage.maximum_filter(signal, _NEARBY)
-    )
-    solid = ndimage.minimum_filter(ndimage.maximum_filter(found, 3), 3)
+    is_near_peak = signal > _SHARE_OF_NEARBY_PEAK * ndimage.maximum_filter(signal, _NEARBY)
+    return np.asarray((texture > _ABOVE_NOISE) & is_near_peak)
+
+
+def find_objects(textured: Array) -> Array:
+    """Number the cysts and other lumps that the texture outlines, parting those that touch."""
+    coarse = textured.shape
+    solid = ndimage.minimum_filter(ndimage.maximum_filter(textured, 3), 3)
     # Plane by plane too, since the stack's first or last slice may cut a lumen open.
     solid = ndimage.binary_fill_holes(ndimage.binary_fill_holes(solid, axes=(1, 2)))
     objects, lumps, count = np.zeros(coarse, np.int32), ndimage.label(solid)[0], 0

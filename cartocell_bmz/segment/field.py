@@ -23,6 +23,8 @@ _EXTRA_MARGINS = (0, 5, 15)
 _FEWEST_CELLS = 4
 
 Box = tuple[slice, ...]
+Decode = Callable[[Array], tuple[Array, Array]]
+"""Turns a stack in 0-1 on the model's grid into cells, and a row of doubt for each id from 0."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,15 @@ class Field:
     """Whether the user drew the objects, so that only cells within them count."""
 
 
-def segment_field(field: Field, decode: Callable[[Array], Array]) -> tuple[Array, int]:
-    """Give cell ids on the image's grid, and how many stray cells were left out.
-
-    `decode` turns a stack in 0-1 on the model's grid into cells.
-    """
+def segment_field(field: Field, decode: Decode) -> tuple[Array, Array, int]:
+    """Give cell ids on the image's grid, a row of doubt for each, and the count of strays."""
     shape = field.channels[0].shape
     labels, count, strays = np.zeros(shape, np.uint16), 0, 0
+    rows = [np.zeros((0, 2))]
     clusters, _ = ndimage.label(ndimage.maximum_filter(field.objects > 0, 3))
     for cluster, tight in enumerate(ndimage.find_objects(clusters), start=1):
         for coarse_box, box in _widening(tight, clusters.shape, shape):
-            cells, left_out = _cluster_cells(
+            cells, doubt, left_out = _cluster_cells(
                 field, coarse_box, box, clusters[coarse_box] == cluster, decode
             )
             if field.is_drawn or not _reaches_a_cut_side(cells, box, shape):
@@ -62,8 +62,9 @@ def segment_field(field: Field, decode: Callable[[Array], Array]) -> tuple[Array
             labels = labels.astype(np.uint32)
         ids = np.where(is_new, count - is_new.sum() + np.cumsum(is_new), 0).astype(labels.dtype)
         np.copyto(labels[box], ids[cells], where=labels[box] == 0)
+        rows.append(doubt[np.flatnonzero(is_new)])
         strays += left_out
-    return as_ids(labels), strays
+    return as_ids(labels), np.concatenate(rows), strays
 
 
 def _widening(tight: Box, coarse: Sequence[int], shape: Sequence[int]) -> Iterator[tuple[Box, Box]]:
@@ -85,24 +86,26 @@ def _reaches_a_cut_side(cells: Array, box: Box, shape: Sequence[int]) -> bool:
 
 
 def _cluster_cells(
-    field: Field, coarse_box: Box, box: Box, cluster: Array, decode: Callable[[Array], Array]
-) -> tuple[Array, int]:
+    field: Field, coarse_box: Box, box: Box, cluster: Array, decode: Decode
+) -> tuple[Array, Array, int]:
     """Segment one crop on the model's grid, and keep the cells that belong to the cluster."""
     crops, objects = [channel[box] for channel in field.channels], field.objects[coarse_box]
     working, own = field.working_shape(crops[0].shape), objects * cluster
     level = (levelled(resample_image(crop, working), objects == 0) for crop in crops)
     stack = np.mean([each_stretched(channel, own) for channel in level], axis=0)
-    cells = np.zeros(working, np.int32) if is_featureless(stack) else decode(stack)
+    if is_featureless(stack):
+        return np.zeros(working, np.int32), np.zeros((1, 2)), 0
+    cells, doubt = decode(stack)
     if field.is_drawn:
         cells = _within_outlines(cells, own)
     runs = Runs.of(cells)
     if not len(runs.label):
-        return cells, 0
+        return cells, doubt, 0
     lump, is_own = lump_of_each_run(runs), _object_at(runs, own, working) > 0
     ours = np.bincount(lump, runs.length * is_own) > 0.1 * np.bincount(lump, runs.length)
     members = np.bincount(lump[np.unique(runs.label, return_index=True)[1]], minlength=len(ours))
     kept = ours & (members >= _FEWEST_CELLS)
-    return runs[kept[lump]].painted(working), int(members[ours & ~kept].sum())
+    return runs[kept[lump]].painted(working), doubt, int(members[ours & ~kept].sum())
 
 
 def _object_at(runs: Runs, objects: Array, shape: Sequence[int]) -> Array:

@@ -1,71 +1,114 @@
 """One image to cells on its own grid."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from cartocell_bmz.errors import listed
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.measure.doubt import Doubt
 from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.confidence import doubt_of_cells, looks_unfamiliar
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.detect import (
     COARSE_IN_WORKING_VOXELS,
     find_objects,
+    find_texture,
     objects_from_outlines,
 )
 from cartocell_bmz.segment.field import Field, segment_field
 from cartocell_bmz.segment.prepare import check_finite, check_voxel_size, working_shape
 from cartocell_bmz.segment.resample import resampled_shape
+from cartocell_bmz.segment.scale import find_cell_size
+
+UNFAMILIAR = "It does not look like a stain of cell outlines. Check --channel."
 
 _SMALLEST_CYST = 1000
 """In voxels of the coarse grid: a ball of about three cells across."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """The cells of one image."""
+
+    cells: Array
+    cell_size: float
+    doubt: Doubt
+    notes: list[str]
+    """A sentence on all that was left out."""
 
 
 def find_cells(
     stacks: Array,
     voxel_size: VoxelSize,
     model: Model,
-    cell_size: float,
+    cell_size: float | None,
     outlines: Sequence[Array] = (),
-) -> tuple[Array, list[str]]:
-    """Give the cells of (channel, z, y, x) `stacks`, and a sentence on all that was left out.
-
-    `outlines` stand in for detection.
-    """
-    check_voxel_size(voxel_size, cell_size)
+) -> Found:
+    """Segment (channel, z, y, x) `stacks`. `outlines` stand in for detection."""
     use, shape, channels = model.description.use, stacks.shape[1:], list(stacks)
-    scale = cell_size / use.cell_size_um
+    check_voxel_size(voxel_size, cell_size)
     for channel in channels:
         check_finite(channel)
 
-    z, y, x = (step * scale * COARSE_IN_WORKING_VOXELS for step in use.voxel_size_um)
-    coarse = resampled_shape(shape, voxel_size, (z, y, x))
-    objects = (
-        objects_from_outlines(outlines, shape, coarse)
-        if outlines
-        else find_objects(channels, coarse)
-    )
+    def coarse(size: float) -> Shape:
+        factor = size / use.cell_size_um * COARSE_IN_WORKING_VOXELS
+        z, y, x = (step * factor for step in use.voxel_size_um)
+        return resampled_shape(shape, voxel_size, (z, y, x))
+
+    @cache
+    def tissue(size: float) -> Array:
+        if outlines:
+            return objects_from_outlines(outlines, shape, coarse(size))
+        return find_texture(channels, coarse(size))
+
+    if cell_size is None:
+        where = tissue(max(use.cell_size_um, 4 * max(voxel_size[1:]))) > 0
+        cell_size = find_cell_size(channels, voxel_size, model.judge, where)
+    objects = tissue(cell_size) if outlines else find_objects(tissue(cell_size))
     to_working = partial(
-        working_shape, voxel_size=voxel_size, model_voxel_size=use.voxel_size_um, scale=scale
+        working_shape,
+        voxel_size=voxel_size,
+        model_voxel_size=use.voxel_size_um,
+        scale=cell_size / use.cell_size_um,
     )
+    is_unfamiliar = []
 
-    def decode(stack: Array) -> Array:
-        return DECODERS[use.decoder](model.probabilities(stack), use.voxel_size_um)
+    def decode(stack: Array) -> tuple[Array, Array]:
+        maps = model.probabilities(stack)
+        cells = DECODERS[use.decoder](maps, use.voxel_size_um)
+        if model.judge is not model:
+            maps = model.judge.probabilities(stack)
+        is_unfamiliar.append(looks_unfamiliar(stack, maps))
+        return cells, doubt_of_cells(cells, maps)
 
-    cells, strays = segment_field(Field(channels, objects, to_working, bool(outlines)), decode)
-    notes = [f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}."] * bool(
-        strays
-    )
+    field = Field(channels, objects, to_working, bool(outlines))
+    cells, rows, strays = segment_field(field, decode)
+    unfamiliar = frozenset((np.flatnonzero(rows[:, 1] > 0.5) + 1).tolist())
+    doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
+    notes = _notes(objects, cells, strays, voxel_size, cell_size)
+    if len(unfamiliar) > len(rows) / 2 or (not len(rows) and any(is_unfamiliar)):
+        notes.insert(0, UNFAMILIAR)
+    return Found(cells, cell_size, doubt, notes)
+
+
+def _notes(
+    objects: Array, cells: Array, strays: int, voxel_size: VoxelSize, cell_size: float
+) -> list[str]:
+    notes = []
+    if strays:
+        notes.append(f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}.")
     if barren := _barren(objects, cells, voxel_size):
         notes.append(f"No cells were found in the objects near (y, x) = {listed(barren, 8)} µm.")
     if not cells.any():
-        extent = " x ".join(f"{n * step:.3g}" for n, step in zip(shape, voxel_size, strict=True))
+        extent = " x ".join(f"{n:.3g}" for n in np.multiply(cells.shape, voxel_size))
         notes.append(
             f"No cells of about {cell_size:g} µm were found in {extent} µm. "
             "If there are some, check the channel, the voxel size and --cell-size."
         )
-    return cells, notes
+    return notes
 
 
 def _barren(objects: Array, cells: Array, voxel_size: VoxelSize) -> list[str]:

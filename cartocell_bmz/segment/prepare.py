@@ -1,18 +1,18 @@
 """Bringing outline channels to a model's grid, as one stack."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 from scipy.special import ndtri
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import SATURATED_PERCENT, Array, Shape, VoxelSize
+from cartocell_bmz.grid import MDCK_CELL_SIZE, SATURATED_PERCENT, Array, Shape, VoxelSize
 from cartocell_bmz.memory import require_memory
-from cartocell_bmz.segment.resample import resample_image, resampled_shape
+from cartocell_bmz.segment.resample import resampled_shape
 
-_BYTES_PER_WORKING_VOXEL = 50
+_BYTES_PER_WORKING_VOXEL = 100
 _SMALLEST_VOXEL_UM = 0.005
 _NOISE_TOLERANCE = 0.02
 
@@ -28,12 +28,13 @@ def working_shape(
     return working
 
 
-def check_voxel_size(voxel_size: VoxelSize, cell_size: float) -> None:
+def check_voxel_size(voxel_size: VoxelSize, cell_size: float | None) -> None:
     """Refuse a voxel that cannot show such cells, or that no light microscope has."""
     z, y, x = voxel_size
-    if not max(z / 2, y, x) <= cell_size < math.inf or min(voxel_size) < _SMALLEST_VOXEL_UM:
+    size = MDCK_CELL_SIZE if cell_size is None else cell_size
+    if not max(z / 2, y, x) <= size < math.inf or min(voxel_size) < _SMALLEST_VOXEL_UM:
         raise CartoCellError(
-            f"Voxels of {z:g} x {y:g} x {x:g} µm are not plausible for cells of {cell_size:g} µm. "
+            f"Voxels of {z:g} x {y:g} x {x:g} µm are not plausible for cells of {size:g} µm. "
             "Give the true size with --voxel-size Z Y X --force-voxel-size, or --cell-size."
         )
 
@@ -44,15 +45,6 @@ def check_finite(channel: Array) -> None:
         raise CartoCellError(
             "The image holds NaN or infinite values. Replace them with the background level."
         )
-
-
-def outline_stack(channels: Iterable[Array], shape: Shape) -> Array:
-    """Resample each channel and stretch it to 0-1, then average them."""
-    stacks = []
-    for channel in channels:
-        check_finite(channel)
-        stacks.append(stretch_contrast(resample_image(channel, shape)))
-    return np.asarray(np.mean(stacks, axis=0))
 
 
 def is_featureless(stack: Array) -> bool:

@@ -1,7 +1,7 @@
 """Scoring found cells against true ones, as the CartoCell paper does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +72,11 @@ def match_labels(
         )
     iou = overlaps(np.asarray(truth), np.asarray(found))
     return {threshold: _match(iou, threshold) for threshold in thresholds}
+
+
+def pooled(matches: Sequence[Mapping[float, Matching]]) -> dict[float, Matching]:
+    """Add up the counts of several images, threshold by threshold."""
+    return {iou: sum((match[iou] for match in matches), Matching()) for iou in matches[0]}
 
 
 def overlaps(truth: Array, found: Array) -> sparse.coo_array:

@@ -14,11 +14,12 @@ import torch
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, SATURATED_PERCENT, WORKING_VOXEL_SIZE
 from cartocell_bmz.runtime.description import Use
+from cartocell_bmz.segment.maps import OFFSET_SPAN, OFFSETS, SIZE_OCTAVES
+from cartocell_bmz.train.onnx_file import OPSET
 from cartocell_bmz.train.recipe import Recipe
 
 TILE_SIDE = 80
 HALO = 16
-OPSET = 17
 
 _PAPER = {
     "text": "Andrés-San Román et al. 2023, Cell Reports Methods 3, 100597",
@@ -30,6 +31,11 @@ _MEANINGS = {
     "interior": "the voxel belongs to a cell and is not beside a wall",
     "lumen": "the voxel lies in a lumen",
     "distance": "distance to the cell's edge, as a share of that cell's largest",
+    "size": f"the cell's diameter is {MDCK_CELL_SIZE} µm x 2^({SIZE_OCTAVES} x (value - 0.5))",
+    "unfamiliar": "the image here shows something other than cell outlines",
+} | {
+    name: f"the cell's centre lies {OFFSET_SPAN} x (value - 0.5) voxels further along {name[-1]}"
+    for name in OFFSETS
 }
 
 
@@ -39,6 +45,7 @@ class Card:
 
     name: str
     training: str
+    scores: str = "Score it on labelled stacks with `cartocell-bmz evaluate`."
     author: str = "cartocell-bmz"
     license: str = "MIT"
 
@@ -86,7 +93,7 @@ def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, A
         voxel_size_um=WORKING_VOXEL_SIZE,
         cell_size_um=MDCK_CELL_SIZE,
         decoder="distance" if compact else "paper",
-        size_step=(8, 8, 8) if compact else (1, 4, 4),
+        size_step=(16, 16, 16) if compact else (1, 4, 4),
         largest_tile=(128, 128, 128) if compact else None,
     )
     return {
@@ -138,7 +145,9 @@ For larger or smaller cells, scale the voxel size in proportion.
 ## Validation
 
 The package reproduces its test tensors, a simulated cyst, in both weight formats. That says
-nothing of its accuracy: score it on labelled stacks with `cartocell-bmz evaluate`.
+nothing of its accuracy.
+
+{card.scores}
 
 ## Citation
 

@@ -1,40 +1,42 @@
 """The training loop: optimisers, schedule, early stopping and checkpoints."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cartocell_bmz.errors import CartoCellError, UsageError
-from cartocell_bmz.grid import Array
 from cartocell_bmz.io.atomic import replacing
+from cartocell_bmz.runtime.engine import usable_cores
 from cartocell_bmz.train.muon import Muon
 from cartocell_bmz.train.networks import NETWORKS
+from cartocell_bmz.train.patches import Patches, Place, grid_places
 from cartocell_bmz.train.recipe import Recipe
+from cartocell_bmz.train.supply import epochs_of_examples
+from cartocell_bmz.train.targets import Labelled, loss_of
+from cartocell_bmz.train.truth import Example
 
-Patch = tuple[Array, Array]
-
-_WARM_UP_SHARE = 0.01
+_WARM_UP_SHARE = 0.02
 _HELD_SHARE = 0.3
-_FROZEN_STATISTICS_FROM = 0.75
+_FROZEN_STATISTICS_FROM = 0.85
+
+Weights = Mapping[str, Tensor]
 
 
-class Patches(Protocol):
-    """Where training patches come from."""
+@dataclass(frozen=True)
+class Lesson:
+    """What one model learns from."""
 
-    @property
-    def grid_size(self) -> int:
-        """The number of patches in one pass over the data."""
-
-    def stream(self, rng: np.random.Generator) -> Iterator[Patch]:
-        """Yield an image in 0-1 and its target maps, without end."""
+    labelled: Sequence[Example]
+    """With none, it learns from simulation alone."""
+    validation: Sequence[Example]
+    """For a recipe with `patience` they choose the epoch that is kept. Else the last is."""
+    start: Weights | None
 
 
 @dataclass
@@ -55,19 +57,17 @@ OnStep = Callable[[int, int, History], None]
 
 
 def fit(
-    recipe: Recipe,
-    patches: Patches,
-    validation: Sequence[Patch],
-    checkpoint: Path,
-    device: torch.device,
-    on_step: OnStep,
+    recipe: Recipe, lesson: Lesson, checkpoint: Path, device: torch.device, on_step: OnStep
 ) -> tuple[nn.Module, History]:
-    """Train, going on from `checkpoint` if it exists, and give the best epoch's network.
+    """Train, going on from `checkpoint` if it exists, and give the network.
 
     Every epoch has its own seed, so a resumed run ends where an unbroken one would.
     """
     torch.manual_seed(recipe.seed)
+    torch.backends.cudnn.benchmark = True
     network = NETWORKS[recipe.network]().to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    if lesson.start:
+        network.load_state_dict(lesson.start)
     optimisers = _optimisers(recipe, network)
     history, best = History(), {}
     if checkpoint.exists():
@@ -77,34 +77,53 @@ def fit(
             optimiser.load_state_dict(state)
         history, best = History(**saved["history"]), saved["best"]
 
-    steps = recipe.steps_per_epoch or math.ceil(patches.grid_size / recipe.batch)
-    total = steps * recipe.epochs
-    for epoch in range(len(history.validation), recipe.epochs):
-        if recipe.patience and history.epochs_since_best >= recipe.patience:
-            break
-        rng = np.random.default_rng([recipe.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**31)))
-        stream, losses = patches.stream(rng), []
-        for step in range(epoch * steps, (epoch + 1) * steps):
-            _prepare_step(recipe, network, optimisers, (step + 0.5) / total)
-            loss = _loss(recipe, network, list(islice(stream, recipe.batch)), device)
-            loss.backward()  # type: ignore[no-untyped-call]
-            for optimiser in optimisers:
-                optimiser.step()
-            losses.append(loss.item())
-            on_step(step + 1, total, history)
-        if not np.isfinite(losses).all():
-            raise CartoCellError("Training diverged. Start again with a lower `rate`.")
-        history.training.append(float(np.mean(losses)))
-        history.validation.append(_validate(recipe, network, validation, device))
-        if history.epochs_since_best == 0:
-            best = {name: value.clone() for name, value in network.state_dict().items()}
-        with replacing(checkpoint) as partial:
-            states = [optimiser.state_dict() for optimiser in optimisers]
-            saved = {"network": network.state_dict(), "optimisers": states, "best": best}
-            torch.save(saved | {"history": vars(history)}, partial)
+    steps = _steps_per_epoch(recipe, lesson)
+    total, first = steps * recipe.epochs, len(history.training)
+    # A few real patches give statistics that would undo what the starting model knows.
+    frozen_from = 0 if lesson.start and lesson.labelled else _FROZEN_STATISTICS_FROM
+    workers = max(usable_cores() - 2, 1) if device.type == "cuda" else 0
+    validation = Patches(lesson.validation, recipe, device)
+    with closing(epochs_of_examples(lesson.labelled, recipe, first, workers)) as supply:
+        for epoch in range(first, recipe.epochs):
+            if recipe.patience and history.epochs_since_best >= recipe.patience:
+                break
+            rng = np.random.default_rng([recipe.seed, epoch])
+            torch.manual_seed(int(rng.integers(2**31)))
+            patches, losses = Patches(next(supply), recipe, device), []
+            places = _places(recipe, patches, rng, steps * recipe.batch)
+            for number, step in enumerate(range(epoch * steps, (epoch + 1) * steps)):
+                _prepare_step(recipe, network, optimisers, (step + 0.5) / total, frozen_from)
+                loss = _loss(recipe, network, *patches.cut(places[number::steps], rng))
+                loss.backward()  # type: ignore[no-untyped-call]
+                for optimiser in optimisers:
+                    optimiser.step()
+                losses.append(loss.detach())
+                on_step(step + 1, total, history)
+            history.training.append(torch.stack(losses).mean().item())
+            if not math.isfinite(history.training[-1]):
+                raise CartoCellError("Training diverged. Start again with a lower `rate`.")
+            if lesson.validation:
+                history.validation.append(_validate(recipe, network, validation))
+            if not recipe.patience or history.epochs_since_best == 0:
+                best = {name: value.clone() for name, value in network.state_dict().items()}
+            with replacing(checkpoint) as partial:
+                states = [optimiser.state_dict() for optimiser in optimisers]
+                saved = {"network": network.state_dict(), "optimisers": states, "best": best}
+                torch.save(saved | {"history": vars(history)}, partial)
     network.load_state_dict(best)
     return network.eval(), history
+
+
+def _steps_per_epoch(recipe: Recipe, lesson: Lesson) -> int:
+    one_pass = len(grid_places(lesson.labelled or lesson.validation, recipe.patch))
+    return recipe.steps_per_epoch or math.ceil(one_pass / recipe.batch)
+
+
+def _places(recipe: Recipe, patches: Patches, rng: np.random.Generator, count: int) -> list[Place]:
+    if recipe.steps_per_epoch:
+        return patches.near_cells(rng, count)
+    grid = patches.on_grid()
+    return [grid[index] for index in np.resize(rng.permutation(len(grid)), count)]
 
 
 def pick_device(wanted: str) -> torch.device:
@@ -129,7 +148,11 @@ def _optimisers(recipe: Recipe, network: nn.Module) -> list[torch.optim.Optimize
 
 
 def _prepare_step(
-    recipe: Recipe, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer], done: float
+    recipe: Recipe,
+    network: nn.Module,
+    optimisers: Sequence[torch.optim.Optimizer],
+    done: float,
+    frozen_from: float,
 ) -> None:
     network.train().zero_grad()
     if recipe.network == "paper":
@@ -138,30 +161,30 @@ def _prepare_step(
     for optimiser in optimisers:
         optimiser.param_groups[0]["lr"] = rate
     # A few patches give noisy batch statistics, so the end is trained as inference runs.
-    if done > _FROZEN_STATISTICS_FROM:
+    if done > frozen_from:
         for module in network.modules():
             if isinstance(module, nn.BatchNorm3d):
                 module.eval()
 
 
-def _loss(
-    recipe: Recipe, network: nn.Module, batch: Sequence[Patch], device: torch.device
-) -> Tensor:
-    images, targets = (
-        torch.from_numpy(np.stack(part)).to(device) for part in zip(*batch, strict=True)
-    )
-    logits = network(images[:, None].contiguous(memory_format=torch.channels_last_3d))
-    weights = torch.tensor(list(recipe.map_weights.values()), device=device)
-    return functional.binary_cross_entropy_with_logits(
-        logits, targets, weight=(weights / weights.mean())[:, None, None, None]
-    )
+def _suits_bfloat16(images: Tensor) -> bool:
+    """Say whether the processor has it. It then nearly doubles the speed, and otherwise crawls."""
+    if images.is_cuda:
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    # On a CPU, torch 2.13 gets the gradients wrong for layers that are two voxels deep.
+    return images.shape[2] >= 48 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _loss(recipe: Recipe, network: nn.Module, images: Tensor, labelled: Labelled) -> Tensor:
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=_suits_bfloat16(images)):
+        logits = network(images.contiguous(memory_format=torch.channels_last_3d))
+    return loss_of(logits, labelled, recipe.map_weights)
 
 
 @torch.no_grad()
-def _validate(
-    recipe: Recipe, network: nn.Module, patches: Sequence[Patch], device: torch.device
-) -> float:
+def _validate(recipe: Recipe, network: nn.Module, patches: Patches) -> float:
     network.eval()
-    batches = [patches[i : i + recipe.batch] for i in range(0, len(patches), recipe.batch)]
-    losses = [_loss(recipe, network, batch, device).item() for batch in batches]
+    grid = patches.on_grid()
+    batches = [grid[i : i + recipe.batch] for i in range(0, len(grid), recipe.batch)]
+    losses = [_loss(recipe, network, *patches.cut(batch, None)).item() for batch in batches]
     return float(np.average(losses, weights=[len(batch) for batch in batches]))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cartocell_bmz.choices import Network
+
 
 class _PaperBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, first: bool = False) -> None:
@@ -69,32 +71,39 @@ class _CompactBlock(nn.Module):
         return torch.add(x, self.second(torch.relu(self.first(x))))
 
 
+def _stage(channels: int, blocks: int, *before: nn.Module) -> nn.Sequential:
+    return nn.Sequential(*before, *(_CompactBlock(channels) for _ in range(blocks)), nn.ReLU())
+
+
 class CompactUNet(nn.Module):
     """A U-Net that works at half resolution and below, where convolutions are cheap."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.down1 = nn.Sequential(_normalised(1, 32, 4, 2), _CompactBlock(32), nn.ReLU())
-        self.down2 = nn.Sequential(_normalised(32, 48, 3, 2), _CompactBlock(48), nn.ReLU())
-        self.bottom = nn.Sequential(
-            _normalised(48, 80, 3, 2), _CompactBlock(80), _CompactBlock(80), nn.ReLU()
-        )
-        self.enlarge2 = nn.ConvTranspose3d(80, 48, 2, 2)
-        self.up2 = nn.Sequential(_CompactBlock(48), nn.ReLU())
-        self.enlarge1 = nn.ConvTranspose3d(48, 32, 2, 2)
-        self.up1 = nn.Sequential(_CompactBlock(32), nn.ReLU())
-        self.head = nn.ConvTranspose3d(32, 4, 2, 2)
+        self.down1 = _stage(32, 1, _normalised(1, 32, 4, 2))
+        self.down2 = _stage(64, 1, _normalised(32, 64, 3, 2))
+        self.down3 = _stage(80, 1, _normalised(64, 80, 3, 2))
+        self.bottom = _stage(64, 2, _normalised(80, 64, 3, 2))
+        self.enlarge3, self.up3 = nn.ConvTranspose3d(64, 80, 2, 2), _stage(80, 1)
+        self.enlarge2, self.up2 = nn.ConvTranspose3d(80, 64, 2, 2), _stage(64, 2)
+        self.enlarge1, self.up1 = nn.ConvTranspose3d(64, 32, 2, 2), _stage(32, 1)
+        self.widen = nn.Conv3d(32, 64, 1)
+        self.head = nn.ConvTranspose3d(64, 9, 2, 2)
+        nn.init.normal_(self.head.weight, std=0.01)
 
     def forward(self, x: Tensor) -> Tensor:
         # The root evens out shot noise and lifts dim walls. BioImage.IO has no such step.
         fine = self.down1(torch.sqrt(x.clamp(min=0)))
         middle = self.down2(fine)
-        x = self.up2(middle + self.enlarge2(self.bottom(middle)))
-        logits: Tensor = self.head(self.up1(fine + self.enlarge1(x)))
+        coarse = self.down3(middle)
+        x = self.up3(coarse + self.enlarge3(self.bottom(coarse)))
+        x = self.up2(middle + self.enlarge2(x))
+        x = self.up1(fine + self.enlarge1(x))
+        logits: Tensor = self.head(torch.relu(self.widen(x)))
         return logits
 
 
-NETWORKS: dict[str, type[nn.Module]] = {"compact": CompactUNet, "paper": PaperUNet}
+NETWORKS: dict[Network, type[nn.Module]] = {"compact": CompactUNet, "paper": PaperUNet}
 
 
 def for_inference(network: nn.Module) -> nn.Module:

@@ -30,6 +30,8 @@ def to_onnx(network: nn.Module, tile: Shape | None = None) -> bytes:
             dynamic_axes={"raw": free, "maps": free},
             opset_version=OPSET,
             dynamo=False,
+            # Folding would lose the weights' names, by which training goes on from a package.
+            do_constant_folding=False,
         )
     model = onnx.load_from_string(file.getvalue())
     found = [entry.version for entry in model.opset_import], model.ir_version

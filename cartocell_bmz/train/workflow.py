@@ -1,77 +1,198 @@
-"""One training run: from a recipe and data to a tested package in a folder."""
+"""The paper's five phases as one run: from stacks to a scored and tested package in a folder."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
+from cartocell_bmz.batch.datasets import DataSet, Stack
 from cartocell_bmz.choices import Device
-from cartocell_bmz.errors import UsageError
+from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.runtime.model import Model, load_model
+from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.train.card import Card, check_name
+from cartocell_bmz.train.examples import FromLabels, from_labels, from_model
 from cartocell_bmz.train.export import build_package
-from cartocell_bmz.train.labelled_patches import LabelledPatches, LabelledStack
-from cartocell_bmz.train.loop import OnStep, Patch, Patches, fit, pick_device
+from cartocell_bmz.train.judging import Judge
+from cartocell_bmz.train.loop import Lesson, OnStep, fit, pick_device
 from cartocell_bmz.train.recipe import Recipe
-from cartocell_bmz.train.simulated_patches import (
-    SimulatedPatches,
-    training_tissue,
-    validation_patches,
-)
+from cartocell_bmz.train.starting import weights_in
+from cartocell_bmz.train.supply import simulated_validation
+from cartocell_bmz.train.truth import Example
 
 _log = logging.getLogger(__name__)
 
+_HELD_OUT_SHARE = 0.2
+_PRODUCTS = ("M1.pt", "M2.pt", "history.csv", "scores.csv")
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is to be trained, and where."""
+
+    folder: Path
+    name: str
+    recipe: Recipe
+    start: Package | None
+    device: Device
+
 
 def train_model(
-    folder: Path,
-    name: str,
-    recipe: Recipe,
-    stacks: Sequence[LabelledStack],
-    device: Device,
-    on_step: OnStep,
-    *,
-    overwrite: bool = False,
-) -> Path:
-    """Train on `stacks`, or on simulation if there are none, and give the package's path.
+    order: Order, data: DataSet, on_step: OnStep, *, overwrite: bool = False
+) -> tuple[Path, str]:
+    """Train, on simulation if there are no stacks. Give the package's path and how it scored.
 
     The same call goes on from the last finished epoch.
     """
-    check_name(name)
-    chosen = pick_device(device)
-    checkpoint, package_path = folder / "checkpoint.pt", folder / f"{name}.zip"
-    _claim(
-        folder / "training.json", _identity(recipe, stacks), [checkpoint, package_path], overwrite
+    check_name(order.name)
+    if data.unlabelled and not data.labelled:
+        raise UsageError("Unlabelled stacks need a few labelled ones beside them. Give those too.")
+    device = pick_device(order.device)
+    data.check()
+    training, held_out = _split(data, order.recipe.seed)
+    taken = {_key(stack) for stack in (*training, *held_out)}
+    data = replace(data, unlabelled=[s for s in data.unlabelled if _key(s) not in taken])
+    prepared = _prepared([*training, *held_out], order.device)
+    labelled = [example for own in prepared[: len(training)] for example in own.examples]
+    validation = [example for own in prepared[len(training) :] for example in own.examples]
+    package_path = order.folder / f"{order.name}.zip"
+    _claim(order, _identity(order, [*labelled, *validation], data), package_path, overwrite)
+
+    scored = slice(len(training), None) if held_out else slice(None)
+    stacks = [*training, *held_out][scored]
+    judge = Judge(stacks, [own.is_partial for own in prepared[scored]], bool(held_out))
+    if order.start:
+        judge.score("start", Model(order.start, order.device))
+    phases = _Phases(order, device, validation, judge, on_step)
+    story = [_story(order, training)]
+    first = phases.train("M1", labelled)
+    if data.unlabelled:
+        extra, sentence = _model_labelled(data.unlabelled, first)
+        _log.info("%s", sentence)
+        story.append(sentence)
+        if extra:
+            phases.train("M2", [*labelled, *extra])
+
+    chosen = judge.best_of(list(phases.networks))
+    verdict = judge.verdict(chosen, order.start.description.name if order.start else "")
+    write_csv(order.folder / "history.csv", pd.concat(phases.histories))
+    if stacks:
+        write_csv(order.folder / "scores.csv", judge.table())
+    _log.info("Exporting and testing the package.")
+    card = Card(order.name, " ".join(story), verdict)
+    build_package(phases.networks[chosen], order.recipe, card).save(package_path)
+    return package_path, verdict
+
+
+class _Phases:
+    """Trains and scores M1 and M2, which have one design and one start."""
+
+    def __init__(
+        self,
+        order: Order,
+        device: torch.device,
+        validation: Sequence[Example],
+        judge: Judge,
+        on_step: OnStep,
+    ) -> None:
+        self._order, self._device, self._judge, self._on_step = order, device, judge, on_step
+        self._validation = validation
+        self.networks: dict[str, torch.nn.Module] = {}
+        self.histories: list[pd.DataFrame] = []
+
+    def train(self, name: str, examples: Sequence[Example]) -> Model:
+        order, recipe = self._order, self._order.recipe
+        checkpoint = order.folder / f"{name}.pt"
+        verb = "Resuming" if checkpoint.exists() else "Training"
+        _log.info("%s %s on %s.", verb, name, self._device)
+        validation = self._validation or ([] if examples else simulated_validation(recipe))
+        lesson = Lesson(examples, validation, weights_in(order.start)[1] if order.start else None)
+        self.networks[name], history = fit(recipe, lesson, checkpoint, self._device, self._on_step)
+        epochs = {"model": name, "epoch": range(1, len(history.training) + 1)}
+        losses = {"training_loss": history.training, "validation_loss": history.validation or None}
+        self.histories.append(pd.DataFrame(epochs | losses))
+        package = build_package(self.networks[name], recipe, Card(order.name, ""), official=False)
+        model = Model(package, order.device)
+        self._judge.score(name, model)
+        return model
+
+
+def _key(stack: Stack) -> tuple[Path, str]:
+    return stack.source.path.resolve(), stack.source.part
+
+
+def _split(data: DataSet, seed: int) -> tuple[list[Stack], list[Stack]]:
+    """Hold out a fifth of the labelled stacks, unless some are set aside already."""
+    if data.held_out or len(data.labelled) < 2:
+        trained = set(map(_key, data.labelled))
+        if both := [stack.name for stack in data.held_out if _key(stack) in trained]:
+            raise UsageError(f"These are both trained on and held out: {listed(both)}. Part them.")
+        return data.labelled, data.held_out
+    shuffled = [
+        data.labelled[n] for n in np.random.default_rng(seed).permutation(len(data.labelled))
+    ]
+    count = max(1, round(len(shuffled) * _HELD_OUT_SHARE))
+    _log.info("Holding out %s.", listed(stack.name for stack in shuffled[:count]))
+    return shuffled[count:], shuffled[:count]
+
+
+def _prepared(stacks: Sequence[Stack], device: Device) -> list[FromLabels]:
+    scout, prepared = load_model("cysts", device), []
+    for number, stack in enumerate(stacks, start=1):
+        own = from_labels(stack, scout)
+        partly = f": about {own.labelled_share:.0%} is labelled, and the rest is left out"
+        _log.info("[%d/%d] Read %s%s.", number, len(stacks), stack.name, partly * own.is_partial)
+        if not own.examples:
+            raise UsageError(f"{stack.labels}: Its labels are too small to be cells. Check them.")
+        prepared.append(own)
+    return prepared
+
+
+def _model_labelled(stacks: Sequence[Stack], model: Model) -> tuple[list[Example], str]:
+    examples: list[Example] = []
+    kept = left_out = 0
+    for number, stack in enumerate(stacks, start=1):
+        own, sure, doubtful = from_model(stack, model)
+        _log.info("[%d/%d] Labelled %s with M1.", number, len(stacks), stack.name)
+        examples, kept, left_out = examples + own, kept + sure, left_out + doubtful
+    outcome = f"M2 trained on the other {kept} too" if kept else "so there is no M2"
+    return examples, (
+        f"M1 labelled {len(stacks)} more stacks. {left_out} of their {kept + left_out} cysts were "
+        f"doubtful and left out; {outcome}."
     )
-    _log.info("%s on %s.", "Resuming" if checkpoint.exists() else "Training", chosen)
-    patches, validation, data = _labelled(recipe, stacks) if stacks else _simulated(recipe)
-    network, history = fit(recipe, patches, validation, checkpoint, chosen, on_step)
-
-    losses = {"training_loss": history.training, "validation_loss": history.validation}
-    epochs = len(history.training)
-    write_csv(folder / "history.csv", pd.DataFrame({"epoch": range(1, epochs + 1)} | losses))
-    kept = epochs - history.epochs_since_best
-    _log.info("Keeping epoch %d of %d. Exporting and testing the package.", kept, epochs)
-    training = f"{data} Epoch {kept} of {epochs} had the lowest validation loss and was kept."
-    build_package(network, recipe, Card(name, training)).save(package_path)
-    return package_path
 
 
-def _identity(recipe: Recipe, stacks: Sequence[LabelledStack]) -> dict[str, Any]:
+def _story(order: Order, training: Sequence[Stack]) -> str:
+    start = f"from '{order.start.description.name}'" if order.start else "from random weights"
+    if not training:
+        return f"M1 was trained {start}, on simulated tissues and no real image."
+    return f"M1 was trained {start}, on {len(training)} labelled stack{'s' * (len(training) > 1)}."
+
+
+def _identity(order: Order, examples: Sequence[Example], data: DataSet) -> dict[str, Any]:
     digest = hashlib.sha256()
-    for stack in stacks:
-        digest.update(stack.image.tobytes() + stack.truth.cells.tobytes())
-    return recipe.model_dump(mode="json") | {"data": digest.hexdigest() if stacks else "simulated"}
+    for example in examples:
+        digest.update(example.image.tobytes() + example.truth.labels.tobytes())
+    return order.recipe.model_dump(mode="json") | {
+        "start_sha256": order.start and order.start.checksums,
+        "labelled_sha256": digest.hexdigest(),
+        "unlabelled": [stack.name for stack in data.unlabelled],
+    }
 
 
-def _claim(file: Path, identity: dict[str, Any], products: list[Path], overwrite: bool) -> None:
+def _claim(order: Order, identity: dict[str, Any], package: Path, overwrite: bool) -> None:
     """Make sure that what the folder holds belongs to this very run."""
-    text = json.dumps(identity, indent=1) + "\n"
+    file, text = order.folder / "training.json", json.dumps(identity, indent=1) + "\n"
+    products = [package, *(order.folder / name for name in _PRODUCTS)]
     if overwrite:
         for product in products:
             product.unlink(missing_ok=True)
@@ -82,25 +203,3 @@ def _claim(file: Path, identity: dict[str, Any], products: list[Path], overwrite
         )
     with replacing(file) as partial:
         partial.write_text(text)
-
-
-def _simulated(recipe: Recipe) -> tuple[Patches, list[Patch], str]:
-    _log.info("Growing %d simulated tissues.", recipe.simulated_tissues)
-    tissues = [training_tissue(recipe.seed, index) for index in range(recipe.simulated_tissues)]
-    patches = SimulatedPatches(tissues, recipe.patch, list(recipe.map_weights))
-    data = f"Trained on {len(tissues)} simulated tissues and no real image."
-    return patches, validation_patches(recipe), data
-
-
-def _labelled(recipe: Recipe, stacks: Sequence[LabelledStack]) -> tuple[Patches, list[Patch], str]:
-    if len(stacks) == 1:
-        training = held_out = list(stacks)
-        data = "Trained and validated on the same labelled stack, so overfitting went unchecked."
-    else:
-        shuffled = [stacks[i] for i in np.random.default_rng(recipe.seed).permutation(len(stacks))]
-        count = max(1, round(len(stacks) / 10))
-        held_out, training = shuffled[:count], shuffled[count:]
-        data = f"Labelled stacks: {len(training)} for training and {count} for validation."
-        _log.info("Validating on %s.", ", ".join(stack.name for stack in held_out))
-    _log.info("%s", data)
-    return LabelledPatches(training, recipe), LabelledPatches(held_out, recipe).unchanged(), data

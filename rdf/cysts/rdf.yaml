@@ -1,10 +1,23 @@
 type: model
 format_version: 0.5.4
 name: cysts
-description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 authors:
 - name: cartocell-bmz
 license: MIT
+documentation: README.md
+covers:
+- cover.png
+weights:
+  onnx:
+    source: weights.onnx
+    sha256: d2d94bf5a72f73102fe67d35fc369f9e59a0a4872e806f1dd38d6b464b354f9e
+    opset_version: 17
+    parent: torchscript
+  torchscript:
+    source: weights.pt
+    sha256: 7915ebedec440ba32092075baa6f7baf46f510f9762b3087516295ff7ecd5a4d
+    pytorch_version: 2.13.0
+description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
 - text: Andrés-San Román et al. 2023, Cell Reports Methods 3, 100597
   doi: 10.1016/j.crmeth.2023.100597
@@ -15,9 +28,6 @@ tags:
 - fluorescence
 - instance-segmentation
 - unet
-documentation: README.md
-covers:
-- cover.png
 inputs:
 - id: raw
   axes:
@@ -38,10 +48,10 @@ inputs:
     type: float32
   test_tensor:
     source: test_input.npy
-    sha256: 2144f47a2d3b4bf4ad303ced29464e405f6e37f28f9c3e877440ff9101afe594
+    sha256: 8219159c06001a88f9cd996b33803b931f90b8a70512e352ffdef44bb3fef204
   sample_tensor:
     source: sample_input.tif
-    sha256: 23471981183b9e9d4fc03a46cb185a8cf7292b32e5985f18027ca35da2e11453
+    sha256: c7089d18fc09e412f57559af321bb1edc5f1993e66bf262c241ea10043f776ae
   preprocessing:
   - id: scale_range
     kwargs:
@@ -65,6 +75,11 @@ outputs:
     - region
     - lumen
     - distance
+    - size
+    - unfamiliar
+    - to_centre_z
+    - to_centre_y
+    - to_centre_x
   - type: space
     id: z
     size:
@@ -87,20 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: 16424f28a52a86a0674003d221b9460fb526d19957f986fcde689146827c82a0
+    sha256: f581e7f0583d56382d1510bf82f9af0b047a7c6b2980dad256f7f028b5f6f0b6
   sample_tensor:
     source: sample_output.tif
-    sha256: d3f73c599956f46725439dfe30d0c0a67b3ed99fe0fa65e6db97987b6bded412
-weights:
-  onnx:
-    source: weights.onnx
-    sha256: df69847d3c44c5314bd077f7519d0bb87886f444f968bd3964fe984aafb75536
-    opset_version: 17
-    parent: torchscript
-  torchscript:
-    source: weights.pt
-    sha256: 28a9e3d49f700ad1bdd1ad634690f52e810da99af66f55bd649c8a93e8c78420
-    pytorch_version: 2.13.0
+    sha256: 96043c4fd9cde3f94276b8ed90fe11a5581849e4713dd27d66fa56c193474398
 config:
   cartocell_bmz:
     format_version: 1
@@ -111,9 +116,9 @@ config:
     cell_size_um: 11.5
     decoder: distance
     size_step:
-    - 8
-    - 8
-    - 8
+    - 16
+    - 16
+    - 16
     largest_tile:
     - 128
     - 128

@@ -14,7 +14,8 @@ function card(cyst) {
   const section = (jpeg, alt, className = "") =>
     element("img", { src: `data:image/jpeg;base64,${jpeg}`, alt, className });
   const overlay = `figures/overlays/${encodeURIComponent(cyst.image)}.png`;
-  const facts = [cyst.condition, `${cyst.cell_count} cells`, cyst.shape_class, ...cyst.flags];
+  const confidence = cyst.confidence === null ? "" : `confidence ${cyst.confidence.toFixed(2)}`;
+  const facts = [cyst.condition, `${cyst.cell_count} cells`, confidence, cyst.shape_class, ...cyst.flags];
   return element("div", { className: "card" },
     element("div", { className: "sections" },
       section(cyst.above, "From above"),

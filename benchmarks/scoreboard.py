@@ -1,0 +1,184 @@
+"""Score a model with no settings: python benchmarks/scoreboard.py [MODEL] [--only PART ...]."""
+
+import argparse
+from dataclasses import dataclass
+
+import frozen
+import numpy as np
+import pandas as pd
+import real_data
+import stress
+from scipy.stats import mannwhitneyu
+
+import cartocell_bmz as cc
+from cartocell_bmz.batch.evaluate import Pair, evaluate
+from cartocell_bmz.image import as_image, voxel_size_of
+from cartocell_bmz.segment.resample import resample_labels
+from cartocell_bmz.stats.matching import overlaps
+
+STRESSED_CYSTS = 10
+OTHER_TISSUES = ("egg-chamber", "embryoid", "organoid", "mixed-sizes", "flat-cells", "small-lumen")
+OF_EACH_TISSUE = 10
+
+
+@dataclass
+class Scored:
+    """One row of the board, and each found cell's confidence and whether it is right."""
+
+    row: dict
+    confidence: list
+    is_right: list
+
+
+def segment(image, model, spoil=None):
+    """Segment an image, spoiled if asked. Give the result, and its cells on the first grid."""
+    stack, voxel_size = np.squeeze(image.to_numpy()), voxel_size_of(image)
+    found = cc.segment_image(as_image(*spoil(stack, voxel_size)) if spoil else image, model)
+    return found, resample_labels(found.cells.to_numpy(), stack.shape)
+
+
+def score(name, stacks, model, spoil=None):
+    """Score (image, true cells) pairs together."""
+    confidence, is_right, sizes = [], [], []
+
+    def pairs():
+        for number, (image, truth) in enumerate(stacks):
+            found, cells = segment(image, model, spoil)
+            sizes.append(found.cell_size)
+            if cells.any():
+                confidence.extend(found.confidence[cell] for cell in np.unique(cells[cells > 0]))
+                is_right.extend(overlaps(truth.to_numpy(), cells).max(axis=0).toarray() >= 0.5)
+            yield Pair(str(number), truth.to_numpy(), cells, voxel_size_of(image))
+
+    scores, errors = evaluate(pairs())
+    total = scores[scores["image"] == ""].set_index("iou")
+    closed = errors.groupby(["image", "cyst"])["closed"].first()
+    mean_error = errors.groupby("kind")["error"].mean()
+    row = {
+        "Data": name,
+        "Cells": total.loc[0.5, ["true_positives", "false_negatives"]].sum(),
+        "F1, IoU 0.5": f"{total.loc[0.5, 'f1']:.3f}",
+        "F1, IoU 0.75": f"{total.loc[0.75, 'f1']:.3f}",
+        "PQ": f"{total.loc[0.5, 'panoptic_quality']:.3f}",
+        "Closed": f"{closed.sum()}/{len(closed)}" if len(closed) else "-",
+        "Geometry": f"{mean_error['geometry']:.1%}" if closed.any() else "-",
+        "Connectivity": f"{mean_error['connectivity']:.1%}" if closed.any() else "-",
+        "Cell size, µm": "-".join(f"{size:g}" for size in np.unique([min(sizes), max(sizes)])),
+    }
+    return Scored(row, confidence, is_right)
+
+
+def auroc(scored):
+    """Give the chance that a wrong cell has a lower confidence than a right one."""
+    confidence = np.concatenate([each.confidence for each in scored])
+    is_right = np.concatenate([each.is_right for each in scored]).astype(bool)
+    right, wrong = confidence[is_right], confidence[~is_right]
+    if not len(wrong):
+        return "No cell is wrong."
+    area = mannwhitneyu(right, wrong).statistic / (len(right) * len(wrong))
+    return f"Confidence: AUROC {area:.3f}, with {len(wrong)} wrong cells among {len(confidence)}."
+
+
+def real_cyst(model):
+    """Give the real cyst's rows: as it is, then under each stress."""
+    rows, first = [], None
+    for spoil in (None, *stress.STRESSES):
+        found, cells = segment(real_data.cyst_image(), model, spoil)
+        table = cc.measure_labels(found.cells).cells
+        means = table[["volume_um3", "height_um"]].mean()
+        first = means if first is None else first
+        shifts = [f"{v:+.1%}" if spoil in stress.OPTICAL else "-" for v in means / first - 1]
+        rows.append(
+            {
+                "Real cyst": spoil.__name__.replace("_", " ") if spoil else "as it is",
+                "Point score": f"{real_data.point_score(cells):.3f}",
+                "Cells": found.cell_count,
+                "Lumens": found.lumen_count,
+                "Mean volume": shifts[0],
+                "Mean height": shifts[1],
+                "Cell size, µm": f"{found.cell_size:g}",
+            }
+        )
+    return rows
+
+
+def real_sets(model):
+    """Score every real set that has labels."""
+    return [score(name, read(), model) for name, read in real_data.LABELLED.items()]
+
+
+def real_sets_stressed(model):
+    """Score the real sets together under each optical stress."""
+    stacks = [pair for read in real_data.LABELLED.values() for pair in read()]
+    return _under(stress.OPTICAL, "Real sets", stacks, model)
+
+
+def frozen_set(model):
+    """Score the 100 frozen cysts."""
+    samples = map(frozen.frozen_cyst, range(frozen.COUNT))
+    return [score(f"{frozen.COUNT} frozen cysts", ((s.image, s.cells) for s in samples), model)]
+
+
+def frozen_set_stressed(model):
+    """Score the first of the frozen cysts under each stress."""
+    stacks = [(s.image, s.cells) for s in map(frozen.frozen_cyst, range(STRESSED_CYSTS))]
+    return _under(stress.STRESSES, f"{STRESSED_CYSTS} frozen cysts", stacks, model)
+
+
+def other_tissues(model):
+    """Score simulated tissues of other kinds."""
+    seeds = range(frozen.FIRST_SEED, frozen.FIRST_SEED + OF_EACH_TISSUE)
+    return [
+        score(
+            f"{OF_EACH_TISSUE} x {kind}",
+            ((s.image, s.cells) for s in (cc.simulate_cyst(seed, kind) for seed in seeds)),
+            model,
+        )
+        for kind in OTHER_TISSUES
+    ]
+
+
+def _under(stresses, name, stacks, model):
+    return [
+        score(f"{name}, {spoil.__name__.replace('_', ' ')}", stacks, model, spoil)
+        for spoil in stresses
+    ]
+
+
+def print_table(rows):
+    """Print rows as Markdown."""
+    table = pd.DataFrame(rows).astype(str)
+    for line in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
+        print(f"| {' | '.join(line)} |")
+    print(flush=True)
+
+
+PARTS = {
+    "real": real_sets,
+    "real-stressed": real_sets_stressed,
+    "frozen": frozen_set,
+    "frozen-stressed": frozen_set_stressed,
+    "tissues": other_tissues,
+}
+
+
+def main():
+    """Print a table for each part."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="cysts")
+    parser.add_argument("--only", nargs="+", choices=["real-cyst", *PARTS])
+    arguments = parser.parse_args()
+    model = cc.load_model(arguments.model)
+    for part in arguments.only or ["real-cyst", *PARTS]:
+        if part.startswith("real") and not real_data.CYST.exists():
+            print(f"{part}: no real data. Set CARTOCELL_DATA.\n")
+        elif part == "real-cyst":
+            print_table(real_cyst(model))
+        else:
+            scored = PARTS[part](model)
+            print_table([each.row for each in scored])
+            print(auroc(scored), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,249 @@
+"""Folders of images with labels, in the layouts that labs and the CartoCell authors keep."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cartocell_bmz.batch.records import Record
+from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.resume import checksum
+from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.batch.worklist import Job, find_sources
+from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
+from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
+from cartocell_bmz.io.labels import label_ids, label_source
+from cartocell_bmz.io.source import Source
+from cartocell_bmz.segment.prepare import check_finite
+
+_log = logging.getLogger(__name__)
+
+_FOLDER_PAIRS = (("x", "y"), ("images", "labels"), ("images", "masks"), ("raw", "labels"))
+_LABEL_ENDING = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation)$")
+_IMAGE_ENDING = re.compile(r"[_. -](image|img|raw)$")
+_MOST_PROBLEMS = 40
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An image, how to read it, and its label file if it has one."""
+
+    name: str
+    source: Source
+    settings: ImageSettings
+    labels: Path | None = None
+
+    @property
+    def voxel_size(self) -> VoxelSize:
+        """In µm."""
+        settings = self.settings
+        with naming(self.source.path):
+            return self.source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
+
+    def read_image(self) -> Array:
+        """Give the outline channels as (channel, z, y, x)."""
+        with naming(self.source.path):
+            self.source.check_size()
+            image = self.source.read_channels(self.source.channel_indices(self.settings.channel))
+            check_finite(image)
+            return image
+
+    def read_labels(self) -> Array:
+        """Give ids that fit the image."""
+        assert self.labels
+        with naming(self.labels):
+            ids = label_ids(label_source(self.labels))
+            if ids.shape != self.source.shape:
+                raise CartoCellError(
+                    f"Its shape is {ids.shape}, but its image's is {self.source.shape}. "
+                    "Save both on one grid."
+                )
+            if not ids.any():
+                raise CartoCellError("It is empty. Label some cells, or take the pair out.")
+            if ids[ids > 0].min() == ids.max():
+                raise CartoCellError("It has one id only. Give each cell an id of its own.")
+            if not np.any((ids[1:] == ids[:-1]) & (ids[1:] > 0)):
+                raise CartoCellError("No label spans two slices. Label whole cells, in 3D.")
+            return ids
+
+
+@dataclass
+class DataSet:
+    """Stacks by the part that they play, and all that is wrong with them."""
+
+    labelled: list[Stack] = field(default_factory=list)
+    held_out: list[Stack] = field(default_factory=list)
+    unlabelled: list[Stack] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def add_folder(self, folder: Path, settings: ImageSettings) -> None:
+        """Take what a folder offers for training, whatever its layout."""
+        if (folder / "run.json").exists():
+            self._add_results(Results(folder))
+        elif public := _public_set(folder):
+            settings = _on_working_grid(settings)
+            self.labelled += self.pairs_in(public["train_m1"], settings)
+            if "validation" in public:
+                self.held_out += self.pairs_in(public["validation"], settings)
+            if "train_m2" in public:
+                self.add_unlabelled([public["train_m2"] / "x"], settings)
+        else:
+            self.labelled += self.pairs_in(folder, settings)
+
+    def add_test_folder(self, folder: Path, settings: ImageSettings) -> None:
+        """Take a folder's labelled stacks for scoring; of the public set, its `test` part."""
+        if public := _public_set(folder):
+            folder, settings = public.get("test", folder / "test"), _on_working_grid(settings)
+        self.held_out += self.pairs_in(folder, settings)
+
+    def add_unlabelled(self, inputs: Sequence[Path], settings: ImageSettings) -> None:
+        """Take every stack in these files and folders."""
+        for source in find_sources(inputs, settings):
+            name = f"{stem_of(source.path)} {source.part}".strip()
+            self.unlabelled.append(Stack(name, source, settings))
+
+    def pairs_in(self, folder: Path, settings: ImageSettings) -> list[Stack]:
+        """Pair two sub-folders such as `x` and `y`, or files such as `a.tif` and `a_labels.tif`."""
+        inside = _sub_folders(folder)
+        for images, labels in _FOLDER_PAIRS:
+            if images in inside and labels in inside:
+                return self.pairs(inside[images], inside[labels], settings)
+        files = _images_under(folder)
+        label_files = [path for path in files if _LABEL_ENDING.search(stem_of(path).casefold())]
+        if not label_files:
+            raise UsageError(
+                f"{folder} holds no labelled stacks. Give a folder with images/ and labels/ (or x/ "
+                "and y/) in it, one with files like a.tif and a_labels.tif, or a results folder."
+            )
+        labelled = _by_name(label_files, folder)
+        others = _by_name([path for path in files if path not in label_files], folder)
+        if spare := [path for name in others.keys() - labelled.keys() for path in others.pop(name)]:
+            _log.info("%s: passing over %d files that have no labels.", folder, len(spare))
+        return self._paired(others, labelled, settings)
+
+    def pairs(self, images: Path, labels: Path, settings: ImageSettings) -> list[Stack]:
+        """Pair two files, or the files of two folders by name."""
+        if images.is_file() and labels.is_file():
+            return self._paired({stem_of(images): [images]}, {stem_of(images): [labels]}, settings)
+        named = [_by_name(_images_under(folder), folder) for folder in (images, labels)]
+        return self._paired(named[0], named[1], settings)
+
+    def check(self) -> None:
+        """Read every label file and image header, and list all that is wrong at once."""
+        problems = list(self.problems)
+        for stack in (*self.labelled, *self.held_out, *self.unlabelled):
+            try:
+                with naming(stack.source.path):
+                    stack.source.check_size()
+                    stack.source.channel_indices(stack.settings.channel)
+                if stack.voxel_size and stack.labels:
+                    stack.read_labels()
+            except CartoCellError as error:
+                problems.append(str(error))
+        if problems:
+            more = [f"And {len(problems) - _MOST_PROBLEMS} more."] * (
+                len(problems) > _MOST_PROBLEMS
+            )
+            raise UsageError("\n".join(["Mend these first:", *problems[:_MOST_PROBLEMS], *more]))
+
+    def _paired(
+        self, images: dict[str, list[Path]], labels: dict[str, list[Path]], settings: ImageSettings
+    ) -> list[Stack]:
+        stacks = []
+        for name in sorted(images.keys() | labels.keys()):
+            match images.get(name, []), labels.get(name, []):
+                case [image], [label]:
+                    try:
+                        with naming(image):
+                            source = only_source(
+                                image, settings.axes, force_axes=settings.force_axes
+                            )
+                        stacks.append(Stack(stem_of(image), source, settings, label))
+                    except CartoCellError as error:
+                        self.problems.append(str(error))
+                case [image], []:
+                    self.problems.append(f"{image}: It has no label file of the same name.")
+                case [], [label]:
+                    self.problems.append(f"{label}: It has no image of the same name.")
+                case some, others:
+                    twins = " and ".join(map(str, some if len(some) > 1 else others))
+                    self.problems.append(f"{twins} have the same name. Rename one.")
+        return stacks
+
+    def _add_results(self, results: Results) -> None:
+        """Take the corrected images as labelled, and the others as unlabelled."""
+        count = len(self.labelled) + len(self.problems)
+        for record in results.records(results.read_run()):
+            if record.status == "failed":
+                continue
+            corrected = results.corrected_labels(record)
+            try:
+                stack = Stack(record.image, _source_of(record), record.settings, corrected)
+                (self.labelled if corrected else self.unlabelled).append(stack)
+            except CartoCellError as error:
+                if corrected:
+                    self.problems.append(str(error))
+                else:
+                    _log.info("Passing over %s", error)
+        if count == len(self.labelled) + len(self.problems):
+            raise UsageError(
+                f"{results.folder} holds no corrections. Save corrected labels in its corrections/ "
+                "folder, named as in labels/, or give its images with --unlabelled."
+            )
+
+
+def _source_of(record: Record) -> Source:
+    """Find the very stack that a record was made from."""
+    path = Path(record.source)
+    with naming(path):
+        if not record.model:
+            raise CartoCellError("It was measured, not segmented. Give --images and --labels.")
+        if not path.exists():
+            raise CartoCellError("It has moved. Run `predict` on its new place, with the same -o.")
+        for source in find_sources([path], record.settings):
+            is_same = (source.position, source.time) == (record.position, record.time)
+            if is_same and checksum(Job(source).files) == record.source_sha256:
+                return source
+        raise CartoCellError("It has changed since it was segmented, so its labels may not fit.")
+
+
+def _public_set(folder: Path) -> dict[str, Path]:
+    """Give the parts of the CartoCell download, which unzips into a folder of its own."""
+    inside = _sub_folders(folder)
+    if "cartocell" in inside:
+        inside = _sub_folders(inside["cartocell"])
+    return inside if "train_m1" in inside else {}
+
+
+def _on_working_grid(settings: ImageSettings) -> ImageSettings:
+    """The public set is on the paper's grid, whatever tags its resampled files kept."""
+    voxel_size = settings.voxel_size or WORKING_VOXEL_SIZE
+    fixed = {"voxel_size": voxel_size, "force_voxel_size": True, "axes": "ZYX", "force_axes": True}
+    return settings.model_copy(update=fixed)
+
+
+def _sub_folders(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Check the path.")
+    return {path.name.casefold(): path for path in folder.iterdir() if path.is_dir()}
+
+
+def _images_under(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Check the path.")
+    if files := list(filter(is_image, files_under(folder))):
+        return files
+    raise UsageError(f"{folder} holds no image. Check the path.")
+
+
+def _by_name(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
+    named = defaultdict(list)
+    for path in files:
+        name = path.relative_to(folder).with_name(stem_of(path)).as_posix().casefold()
+        named[_IMAGE_ENDING.sub("", _LABEL_ENDING.sub("", name))].append(path)
+    return dict(named)

@@ -1,0 +1,57 @@
+"""The network's doubt about each cell, laid over the measured tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.measure import flags
+from cartocell_bmz.measure.pipeline import Measurements
+
+DOUBTFUL_BELOW = 0.5
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What is known of the cells that a network found, by their ids."""
+
+    confidence: Mapping[int, float]
+    """The chance that the cell is right."""
+    unfamiliar: frozenset[int]
+    """The cells in a part of the image that does not look like an outline stain."""
+
+    @classmethod
+    def in_table(cls, cells: pd.DataFrame) -> "Doubt":
+        """Read back what `with_doubt` wrote."""
+        is_unfamiliar = cells["flags"].str.contains("unfamiliar_image")
+        confidence = dict(zip(cells["cell"], cells["confidence"].astype(float), strict=True))
+        return cls(confidence, frozenset(cells.loc[is_unfamiliar, "cell"]))
+
+
+def with_doubt(measured: Measurements[Array], doubt: Doubt) -> Measurements[Array]:
+    """Fill in the `confidence` columns, and add the flags that follow from doubt."""
+    cells, cysts = measured.cells.copy(), measured.cysts.copy()
+    cells["confidence"] = cells["cell"].map(doubt.confidence).astype(float).round(3)
+    is_unfamiliar = cells["cell"].isin(doubt.unfamiliar).astype(float)
+    marks = {
+        "doubtful_cells": cells["confidence"] < DOUBTFUL_BELOW,
+        "unfamiliar_image": is_unfamiliar.groupby(cells["cyst"]).transform("mean") >= 0.5,
+    }
+    for flag, marked in marks.items():
+        _add_flag(cells, marked, flag)
+        _add_flag(cysts, cysts["cyst"].isin(cells.loc[marked, "cyst"]), flag)
+    mean = cells.groupby("cyst")["confidence"].mean().round(3)
+    cysts["confidence"] = cysts["cyst"].map(mean).astype(float)
+    ids = cells[marks["doubtful_cells"]].groupby("cyst")["cell"]
+    listed = {cyst: " ".join(map(str, own)) for cyst, own in ids}
+    cysts["doubtful_cells_ids"] = pd.array([listed.get(n, "") for n in cysts["cyst"]], "string")
+    cysts["status"] = pd.array([flags.status_of(found) for found in cysts["flags"]], "string")
+    return replace(measured, cells=cells, cysts=cysts)
+
+
+def _add_flag(table: pd.DataFrame, marked: pd.Series, flag: str) -> None:
+    table.loc[marked, "flags"] = [
+        flags.joined([flag, *filter(None, found.split(flags.SEPARATOR))])
+        for found in table.loc[marked, "flags"]
+    ]

@@ -1,0 +1,32 @@
+"""How the compact network packs lengths into maps that run from 0 to 1."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cartocell_bmz.grid import Array
+
+Maps = Mapping[str, Array]
+
+SIZE_OCTAVES = 6
+"""`size` is 0.5 for a cell of the model's own size, and spans this many doublings."""
+
+OFFSET_SPAN = 128
+"""An offset map is 0.5 at a cell's centre, and spans this many voxels."""
+
+OFFSETS = ("to_centre_z", "to_centre_y", "to_centre_x")
+
+
+def octaves(size: Array) -> Array:
+    """Read a `size` map as doublings of the model's cell diameter."""
+    return (size - 0.5) * SIZE_OCTAVES
+
+
+def voted_centres(maps: Maps, where: tuple[Array, ...]) -> Array:
+    """Give the z, y and x at which each of these voxels expects its cell's centre."""
+    return np.column_stack(
+        [
+            at + (maps[name][where] - 0.5) * OFFSET_SPAN
+            for at, name in zip(where, OFFSETS, strict=True)
+        ]
+    )

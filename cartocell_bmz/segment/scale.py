@@ -1,0 +1,121 @@
+"""Finding the cell size from the image, by asking the network about a small piece of it.
+
+The answer is good only near the network's own scale, so it is asked again at the scale it named.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.maps import octaves
+from cartocell_bmz.segment.prepare import is_featureless, stretch_contrast
+from cartocell_bmz.segment.resample import resample_image, resampled_shape
+
+_PROBE = np.array([64, 80, 80])
+_OTHER_STARTS = (-1.5, 1.5, -3.0, 3.0)
+"""In doublings. They are tried only if the model's own size leads nowhere."""
+_MOST_ROUNDS = 4
+_CLOSE_ENOUGH = 0.3
+_STEP = 0.25
+_SMALLEST_CELL_IN_PIXELS = 3
+_LEAST_TISSUE = 3000
+_SURE, _PLAUSIBLE = 0.6, 0.4
+
+
+@dataclass(frozen=True)
+class _Answer:
+    doublings: float
+    """Of the model's cell size."""
+    clarity: float
+    """From 0 to 1: how surely the network drew walls."""
+
+
+def find_cell_size(
+    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, textured: Array
+) -> float:
+    """Give the cell size in µm, in steps; the model's own if it is near, or if none is found.
+
+    `textured` marks, on any grid that spans the image, where there seems to be tissue.
+    """
+    own, best = model.description.use.cell_size_um, _Answer(0, _PLAUSIBLE)
+    for start in _starts(own, channels[0].shape, voxel_size):
+        answer = _settled(channels, voxel_size, model, textured, start)
+        if answer.clarity > best.clarity:
+            best = answer
+        if best.clarity >= _SURE:
+            break
+    return stepped(own * 2**best.doublings, own)
+
+
+def stepped(cell_size: float, own: float) -> float:
+    """Round a cell size, so that like images get the very same treatment."""
+    doublings = float(np.log2(cell_size / own))
+    if abs(doublings) < _CLOSE_ENOUGH:
+        return own
+    return float(f"{own * 2 ** (round(doublings / _STEP) * _STEP):.3g}")
+
+
+def typical_diameter(diameters: Array, volumes: Array) -> float:
+    """Average by surface, so that neither many small cells nor a few giants have all the say."""
+    return float(np.exp(np.average(np.log(diameters), weights=volumes / diameters)))
+
+
+def _starts(own: float, shape: Sequence[int], voxel_size: VoxelSize) -> Iterator[float]:
+    for doublings in (0.0, *_OTHER_STARTS):
+        if _fits(own * 2**doublings, shape, voxel_size):
+            yield doublings
+
+
+def _fits(cell_size: float, shape: Sequence[int], voxel_size: VoxelSize) -> bool:
+    """Say whether the pixels could show such a cell, and the stack hold two."""
+    z, y, x = voxel_size
+    widest = max(shape[1] * y, shape[2] * x)
+    return max(z / 2, _SMALLEST_CELL_IN_PIXELS * max(y, x)) <= cell_size <= widest / 2
+
+
+def _settled(
+    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, textured: Array, start: float
+) -> _Answer:
+    use, doublings = model.description.use, start
+    for _ in range(_MOST_ROUNDS):
+        z, y, x = (step * 2**doublings for step in use.voxel_size_um)
+        probe = _probe(channels, voxel_size, (z, y, x), textured)
+        if is_featureless(probe):
+            break
+        maps = model.probabilities(probe)
+        inside = (maps["region"] > 0.7) & (maps["unfamiliar"] < 0.5)
+        if np.count_nonzero(inside) < _LEAST_TISSUE:
+            break
+        diameters = 2 ** octaves(maps["size"][inside])
+        off = float(np.log2(typical_diameter(diameters, maps["distance"][inside] > 0)))
+        doublings += off
+        if not _fits(use.cell_size_um * 2**doublings, channels[0].shape, voxel_size):
+            break
+        if abs(off) < _CLOSE_ENOUGH:
+            walls = maps["contour"][inside]
+            return _Answer(doublings, float((walls**2).sum() / walls.sum()))
+    return _Answer(start, 0)
+
+
+def _probe(
+    channels: Sequence[Array], voxel_size: VoxelSize, target: VoxelSize, textured: Array
+) -> Array:
+    """Cut out the piece with the most tissue, and prepare it as any crop is."""
+    shape = np.array(channels[0].shape)
+    sides = np.minimum(np.ceil(_PROBE * target / voxel_size).astype(int), shape)
+    centre = shape / 2
+    if textured.any():
+        widths = sides / shape * textured.shape / 3
+        crowding = ndimage.gaussian_filter(textured.astype(np.float32), widths, mode="constant")
+        place = np.unravel_index(crowding.argmax(), crowding.shape)
+        centre = (np.array(place) + 0.5) / textured.shape * shape
+    corner = np.clip(centre - sides / 2, 0, shape - sides).astype(int)
+    working = np.minimum(resampled_shape(sides.tolist(), voxel_size, target), _PROBE).tolist()
+    crops = (channel[*map(slice, corner, corner + sides)] for channel in channels)
+    return np.asarray(
+        np.mean([stretch_contrast(resample_image(c, working)) for c in crops], axis=0)
+    )

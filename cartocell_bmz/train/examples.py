@@ -1,0 +1,119 @@
+"""A user's stacks as training examples, prepared as `predict` prepares its crops."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.batch.datasets import Stack
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, grown
+from cartocell_bmz.io.images import naming
+from cartocell_bmz.measure.cavities import cavities
+from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, with_doubt
+from cartocell_bmz.measure.options import MeasureSettings
+from cartocell_bmz.measure.pipeline import measure_cells
+from cartocell_bmz.measure.tidy import tidy_labels
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.pipeline import find_cells
+from cartocell_bmz.segment.prepare import stretch_contrast
+from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
+from cartocell_bmz.segment.scale import stepped, typical_diameter
+from cartocell_bmz.train.truth import MOST_CELLS, Example, Origin, Truth
+
+_MARGIN = 10
+_LEAST_LABELLED_SHARE = 0.85
+_SURE_CYST = 0.85
+_ROUND_UNLABELLED = np.full(3, 3)
+
+
+@dataclass(frozen=True)
+class FromLabels:
+    """The examples of one labelled stack."""
+
+    examples: list[Example]
+    labelled_share: float
+    """Of the tissue that the bundled model sees in it."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether so much has no label that it cannot be meant as background."""
+        return self.labelled_share < _LEAST_LABELLED_SHARE
+
+
+def from_labels(stack: Stack, scout: Model) -> FromLabels:
+    """Cut out the labelled tissue. Cells that `scout` finds and that have no label are unknown."""
+    image, voxel_size = stack.read_image(), stack.voxel_size
+    ids = tidy_labels(stack.read_labels(), voxel_size).cells
+    volumes = np.unique(ids[ids > 0], return_counts=True)[1] * np.prod(voxel_size)
+    typical = typical_diameter(np.cbrt(6 * volumes / np.pi), volumes)
+    cell_size = stack.settings.cell_size or stepped(typical, MDCK_CELL_SIZE)
+    with naming(stack.source.path):
+        seen = find_cells(image, voxel_size, scout, cell_size).cells
+    grid = _Grid(stack, image, cell_size)
+    cells, seen = grid.labels(ids), grid.labels(seen)
+
+    sizes = np.bincount(seen.ravel())
+    has_no_label = np.bincount(seen[cells > 0], minlength=len(sizes)) < 0.3 * sizes
+    has_no_label[0] = False
+    share = 1 - sizes[has_no_label].sum() / max(sizes[1:].sum(), 1)
+    unlabelled = grown(has_no_label[seen], _ROUND_UNLABELLED) & (cells == 0)
+    lumens = cavities((cells > 0) | (has_no_label[seen] & (share < _LEAST_LABELLED_SHARE))) > 0
+    if share < _LEAST_LABELLED_SHARE:
+        # An unlabelled stretch of wall may hide the hole that would show a lumen to be one.
+        lumens |= (cavities((seen > 0) | (cells > 0)) > 0) & ~unlabelled
+        unlabelled |= (cavities(grown((seen > 0) | (cells > 0), _ROUND_UNLABELLED)) > 0) & ~lumens
+    else:
+        unlabelled &= ~lumens
+    return FromLabels(list(grid.examples(cells, lumens, unlabelled, "labels")), float(share))
+
+
+def from_model(stack: Stack, model: Model) -> tuple[list[Example], int, int]:
+    """Let a model label a stack. Give the examples, and the numbers of cysts kept and left out."""
+    image, voxel_size = stack.read_image(), stack.voxel_size
+    with naming(stack.source.path):
+        found = find_cells(image, voxel_size, model, stack.settings.cell_size)
+    measured = with_doubt(
+        measure_cells(found.cells, voxel_size, [], MeasureSettings()), found.doubt
+    )
+    cysts, table = measured.cysts, measured.cells
+    is_faulty = cysts["flags"].str.contains("unfamiliar_image|too_few_cells|open_wall")
+    sure = cysts.loc[(cysts["confidence"] >= _SURE_CYST) & ~is_faulty, "cyst"]
+    kept = table.loc[table["cyst"].isin(sure) & (table["confidence"] >= DOUBTFUL_BELOW), "cell"]
+    grid = _Grid(stack, image, found.cell_size)
+    every, lumens = grid.labels(measured.cell_labels), grid.labels(measured.lumen_labels)
+    cells = np.where(np.isin(every, kept.to_numpy(int)), every, 0)
+    unknown = grown(every != cells, _ROUND_UNLABELLED) & (cells == 0)
+    return list(grid.examples(cells, lumens, unknown, "model")), len(sure), len(cysts) - len(sure)
+
+
+class _Grid:
+    """The working grid of one stack."""
+
+    def __init__(self, stack: Stack, image: Array, cell_size: float) -> None:
+        z, y, x = (step * cell_size / MDCK_CELL_SIZE for step in WORKING_VOXEL_SIZE)
+        self._stack, self._image = stack, image
+        self._shape = resampled_shape(image.shape[1:], stack.voxel_size, (z, y, x))
+
+    def labels(self, ids: Array) -> Array:
+        return resample_labels(ids, self._shape)
+
+    def examples(
+        self, cells: Array, lumens: Array, unknown: Array, origin: Origin
+    ) -> Iterator[Example]:
+        """Yield each lump of labelled cells, with the tissue that it is part of and a margin."""
+        channels = [resample_image(channel, self._shape) for channel in self._image]
+        lumps = ndimage.label((cells > 0) | (lumens > 0) | unknown)[0]
+        for lump, tight in enumerate(ndimage.find_objects(lumps), start=1):
+            if not cells[tight][lumps[tight] == lump].any():
+                continue
+            box = tuple(slice(max(side.start - _MARGIN, 0), side.stop + _MARGIN) for side in tight)
+            used = np.union1d(cells[box], np.zeros(1, cells.dtype))
+            if len(used) > MOST_CELLS:
+                raise CartoCellError(
+                    f"{self._stack.source.path}: One tissue has over {MOST_CELLS} cells. Crop it."
+                )
+            truth = Truth.of(np.searchsorted(used, cells[box]), lumens[box], unknown[box])
+            image = np.mean([stretch_contrast(channel[box]) for channel in channels], axis=0)
+            yield Example(image.astype(np.float16), truth, origin)

@@ -1,0 +1,176 @@
+"""Adapting the model to a lab's own stacks: the data that `train` takes, and the five phases."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+
+import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
+from cartocell_bmz.batch.datasets import DataSet
+from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.runtime.package import open_package
+from cartocell_bmz.segment.resample import resample_image, resample_labels
+from cartocell_bmz.train import export
+from cartocell_bmz.train.examples import from_labels, from_model
+from cartocell_bmz.train.truth import LUMEN, UNKNOWN
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+BRIEF = "patch = [32, 32, 32]\nepochs = 1\nsteps_per_epoch = 3\nsimulated_tissues = 1\n"
+PUBLIC_NAMES = {
+    "train_M1": "Cyst 4d filt 2po Pha,Bcat,DAPI 02.08.19 40x Z4.5 4a.tif",
+    "validation": "cyst 4d fil 3well Pha,bcat,dapi 02.08.19 40x Z5 12a.tif",
+    "train_M2": "control_7d.3HX3.1HX1.C.9.3.tif",
+    "test": "7d.4C.8_2.tif",
+}
+
+
+@pytest.fixture
+def public_set(tmp_path, sample):
+    """The layout of the CartoCell download, with one uncalibrated cyst in each part."""
+    for turns, (part, name) in enumerate(PUBLIC_NAMES.items()):
+        for side, stack in (("x", sample.image), ("y", sample.cells)):
+            path = tmp_path / "download" / "CartoCell" / part / side / name
+            path.parent.mkdir(parents=True)
+            tifffile.imwrite(path, np.rot90(stack.to_numpy(), turns, (1, 2)))
+    return tmp_path / "download"
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write(more=""):
+        (tmp_path / "recipe.toml").write_text(BRIEF + more)
+        return tmp_path / "recipe.toml"
+
+    return write
+
+
+@pytest.fixture
+def unofficial(monkeypatch):
+    """Leave out `bioimageio test`, which one test here runs for all."""
+    monkeypatch.setattr(export, "official_test", lambda *_, **__: None)
+
+
+def only_stack(folder, image, cells):
+    write_stack(folder / "a.tif", image)
+    cc.write_labels(folder / "a_labels.tif", cells)
+    (stack,) = DataSet().pairs_in(folder, ImageSettings())
+    return stack
+
+
+def test_the_five_phases_run_on_the_public_layout(tmp_path, cli, public_set, recipe):
+    run = tmp_path / "run"
+    outcome = cli("train", public_set, "-o", run, "--config", recipe("rate = 1e-5"))
+    assert outcome.code == 0
+    scores = pd.read_csv(run / "scores.csv")
+    assert scores["model"].tolist() == ["start", "M1", "M2"]
+    assert (scores["scored_on"] == "held-out stacks").all()
+    assert (scores["f1_iou_50"] > 0.95).all()
+    card = open_package(run / "my-cysts.zip").contents["README.md"].decode()
+    assert "from 'cysts', on 1 labelled stack" in card and "M2 trained on the other 1" in card
+
+    scored = cli("evaluate", public_set, "--model", run / "my-cysts.zip", "-o", tmp_path / "s.csv")
+    assert "Closed cysts: 1 of 1" in scored.text
+    assert pd.read_csv(tmp_path / "s.csv")["image"][0] == "7d.4C.8_2"
+    assert "other settings or data" in cli("train", public_set, "-o", run, "--epochs", 2).text
+
+
+def test_a_model_that_got_worse_says_so(tmp_path, cli, public_set, recipe, unofficial):
+    shutil.rmtree(public_set / "CartoCell" / "train_M2")
+    outcome = cli("train", public_set, "-o", tmp_path / "run", "--config", recipe("rate = 0.02"))
+    assert "WORSE than 'cysts'" in outcome.text
+    assert b"WORSE" in open_package(tmp_path / "run" / "my-cysts.zip").contents["README.md"]
+
+
+def test_simulation_alone_gives_a_package_that_predict_takes(
+    tmp_path, cli, stack_file, recipe, unofficial
+):
+    run = tmp_path / "run"
+    assert "step 3/3" in cli("train", "-o", run, "--config", recipe(), "--start", "none").text
+    assert pd.read_csv(run / "history.csv")["validation_loss"].notna().all()
+    model = run / "my-cysts.zip"
+    assert cli("predict", stack_file, "-o", tmp_path / "o", "--model", model).code == 0
+
+
+def test_all_that_is_wrong_is_listed_before_training(tmp_path, cli, sample):
+    one_slice = sample.cells * (np.arange(len(sample.cells)) == 30)[:, None, None]
+    labels = {"short": sample.cells[:9], "empty": 0 * sample.cells, "flat": one_slice}
+    for name, cells in (labels | {"orphan": sample.cells}).items():
+        cc.write_labels(tmp_path / "y" / f"{name}.tif", cells)
+    for name in (*labels, "bare"):
+        write_stack(tmp_path / "x" / f"{name}.tif", sample.image)
+    outcome = cli("train", tmp_path, "-o", tmp_path / "run")
+    assert outcome.code == 2
+    for problem in (
+        "short.tif: Its shape",
+        "empty.tif: It is empty",
+        "flat.tif: No label spans two slices",
+        "orphan.tif: It has no image",
+        "bare.tif: It has no label file",
+    ):
+        assert problem in outcome.text
+    assert not (tmp_path / "run").exists()
+
+
+def test_unlabelled_stacks_alone_are_refused(tmp_path, cli, stack_file):
+    assert "a few labelled" in cli("train", "-o", tmp_path / "r", "--unlabelled", stack_file).text
+
+
+def test_high_resolution_labels_come_down_to_the_working_grid(tmp_path, sample, model):
+    shape = np.multiply(sample.cells.shape, (1, 3, 3))
+    image = resample_image(sample.image.to_numpy(), shape)
+    cells = resample_labels(sample.cells.to_numpy(), shape)
+    fine = [cc.as_image(stack, (0.7, 0.62 / 3, 0.62 / 3)) for stack in (image, cells)]
+    prepared = from_labels(only_stack(tmp_path, *fine), model)
+    (example,) = prepared.examples
+    assert not prepared.is_partial
+    assert example.truth.labels.max() == sample.cells.max()
+    for code, true in (
+        (example.truth.labels > 0, "cells"),
+        (example.truth.labels == LUMEN, "lumens"),
+    ):
+        assert code.sum() == pytest.approx(int((getattr(sample, true) > 0).sum()), rel=0.02)
+
+
+def test_unlabelled_cells_are_not_taught_as_background(tmp_path, sample, model):
+    some = sample.cells * (sample.cells % 3 == 0)
+    prepared = from_labels(only_stack(tmp_path, sample.image, some), model)
+    (example,) = prepared.examples
+    assert prepared.is_partial
+    unlabelled = int(((sample.cells > 0) & (some == 0)).sum())
+    labels = example.truth.labels
+    assert (labels == UNKNOWN).sum() > unlabelled
+    # What is taught as outside is no larger than the true outside of the same box.
+    assert (labels == 0).sum() < labels.size - int(((sample.cells > 0) | (sample.lumens > 0)).sum())
+
+
+def test_a_doubtful_cyst_is_left_out_of_self_training(tmp_path, nuclei, sample, model):
+    write_stack(tmp_path / "a.tif", sample.image)
+    write_stack(tmp_path / "b.tif", nuclei)
+    data = DataSet()
+    data.add_unlabelled([tmp_path], ImageSettings())
+    good, bad = (from_model(stack, model) for stack in data.unlabelled)
+    assert (len(good[0]), good[1]) == (1, 1)
+    assert (len(bad[0]), bad[1]) == (0, 0)
+
+
+def test_a_results_folder_gives_its_corrections_as_labels(tmp_path, cli, sample):
+    raw, out = tmp_path / "raw", tmp_path / "out"
+    for name in "abc":
+        write_stack(raw / f"{name}.tif", sample.image)
+    assert cli("predict", raw, "-o", out).code == 0
+    assert "holds no corrections" in cli("train", out, "-o", tmp_path / "run").text
+    cc.write_labels(out / "corrections" / "a.tif", sample.cells)
+    cc.write_labels(out / "labels" / "b.tif", sample.cells)
+    data = DataSet()
+    data.add_folder(out, ImageSettings())
+    assert [stack.labels for stack in data.labelled] == [
+        out / "corrections" / "a.tif",
+        out / "labels" / "b.tif",
+    ]
+    assert [stack.name for stack in data.unlabelled] == ["c"]
+    write_stack(raw / "a.tif", sample.image[::-1].assign_coords(z=sample.image.z))
+    assert "a.tif: It has changed" in cli("train", out, "-o", tmp_path / "run").text

@@ -1,0 +1,72 @@
+"""The cell size that is found, each cell's confidence, and images that the model does not know."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.segment.confidence import doubt_of_cells
+from cartocell_bmz.segment.pipeline import UNFAMILIAR
+from cartocell_bmz.segment.scale import stepped
+
+
+@pytest.mark.parametrize("factor", [0.25, 0.5, 2, 4])
+def test_the_cell_size_is_found_at_any_scale(sample, model, factor):
+    scaled = cc.as_image(sample.image.to_numpy(), tuple(np.multiply(WORKING_VOXEL_SIZE, factor)))
+    found = cc.segment_image(scaled, model)
+    true_size = cc.measure_labels(sample.cells).cells["equivalent_diameter_um"].median() * factor
+    assert found.cell_size == pytest.approx(true_size, rel=0.2)
+    assert cc.match_labels(sample.cells.to_numpy(), found.cells.to_numpy())[0.5].f1 > 0.95
+
+
+def test_sizes_near_the_models_own_need_no_rescaling():
+    assert [stepped(size, 11.5) for size in (9.5, 14, 22, 5.6)] == [11.5, 11.5, 23, 5.75]
+
+
+@pytest.mark.parametrize(("given", "origin"), [([], "image"), (["--cell-size", 11.5], "given")])
+def test_the_cell_size_and_the_confidence_are_recorded(tmp_path, cli, stack_file, given, origin):
+    assert cli("predict", stack_file, "-o", tmp_path / "o", *given).code == 0
+    images, cysts, cells = (
+        pd.read_csv(tmp_path / "o" / f"{name}.csv") for name in ("images", "cysts", "cells")
+    )
+    assert images.loc[0, ["cell_size_um", "cell_size_from"]].tolist() == [11.5, origin]
+    assert cells["confidence"].between(0, 1).all()
+    assert 0.9 < cysts["confidence"][0] == pytest.approx(cells["confidence"].mean(), abs=1e-3)
+
+
+def test_a_planted_merge_and_a_planted_split_are_the_least_confident(sample, model):
+    cells = sample.cells.to_numpy().copy()
+    kept, gone = cc.measure_labels(sample.cells).edges.loc[0, ["cell_a", "cell_b"]]
+    cells[cells == gone] = kept
+    split = cells.max()
+    own = np.argwhere(cells == split)
+    cells[*own[own[:, 2] > np.median(own[:, 2])].T] = gone
+    confidence = doubt_of_cells(cells, model.probabilities(sample.image.to_numpy()))[1:, 0]
+    assert set(np.argsort(confidence)[:3] + 1) == {kept, gone, split}
+    assert confidence[kept - 1] < 0.5 < np.median(confidence)
+
+
+def test_nuclei_are_flagged_and_stay_so_when_measured_again(tmp_path, cli, nuclei):
+    write_stack(tmp_path / "dapi.tif", nuclei)
+    assert UNFAMILIAR in cli("predict", tmp_path / "dapi.tif", "-o", tmp_path / "a").text
+    cli("measure", tmp_path / "a", "-o", tmp_path / "b")
+    for folder in "ab":
+        cysts = pd.read_csv(tmp_path / folder / "cysts.csv")
+        assert len(cysts) and (cysts["status"] == "excluded").all()
+        assert cysts["flags"].str.contains("unfamiliar_image").all()
+        assert "does not look like a stain" in (tmp_path / folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "channel"),
+    [
+        ("xyzc_16bit__dna_conf_wf.tif", 1),
+        ("xyzc_16bit__dna_conf_wf.tif", 2),
+        ("xyz_8bit__mitotic_plate_calibrated.tiff", 1),
+    ],
+)
+def test_real_dna_stains_are_not_measured_silently(real, model, name, channel):
+    found = cc.segment_image(cc.read_image(real.DATA / "formats" / name, channels=channel), model)
+    assert UNFAMILIAR in found.notes or not found.cell_count
