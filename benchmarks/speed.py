@@ -20,19 +20,24 @@ import real_data
 COMMAND = [sys.executable, "-m", "cartocell_bmz"]
 
 
+def timed(*arguments):
+    """Give the seconds and the GiB of one command."""
+    start, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([*COMMAND, *arguments], **quiet) as run:
+        while run.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(p.memory_info().rss for p in [run, *run.children()]))
+            time.sleep(0.02)
+    assert run.returncode == 0
+    return time.perf_counter() - start, peak / 2**30
+
+
 def predict(source):
-    """Give the seconds and the GiB of one run."""
+    """Time one run of `predict`."""
     with tempfile.TemporaryDirectory() as output:
         sizes = map(str, real_data.CYST_VOXEL_SIZE)
-        command, peak = [*COMMAND, "predict", source, "-o", output, "--voxel-size", *sizes], 0
-        start = time.perf_counter()
-        with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
-            while run.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    peak = max(peak, sum(p.memory_info().rss for p in [run, *run.children()]))
-                time.sleep(0.02)
-        assert run.returncode == 0
-        return time.perf_counter() - start, peak / 2**30
+        return timed("predict", source, "-o", output, "--voxel-size", *sizes)
 
 
 def simulated(folder, *options):

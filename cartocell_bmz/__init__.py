@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from cartocell_bmz.api import (
         Segmentation,
+        classify_image,
         measure_labels,
         read_image,
         read_labels,
@@ -23,23 +24,30 @@ if TYPE_CHECKING:
         write_labels,
     )
     from cartocell_bmz.batch.measure import measure_files
+    from cartocell_bmz.batch.polarity.run import classify_files
     from cartocell_bmz.batch.predict import predict
     from cartocell_bmz.batch.rebuild import rebuild_report
-    from cartocell_bmz.batch.settings import Settings
+    from cartocell_bmz.batch.settings import PolaritySettings, Settings
     from cartocell_bmz.errors import CartoCellError
     from cartocell_bmz.image import as_image
     from cartocell_bmz.measure.pipeline import Measurements
+    from cartocell_bmz.runtime.classifier import Classifier, load_classifier
     from cartocell_bmz.runtime.model import Model, load_model
     from cartocell_bmz.simulate.sample import simulate_cyst
     from cartocell_bmz.stats.matching import match_labels
 
 __all__ = [
     "CartoCellError",
+    "Classifier",
     "Measurements",
     "Model",
+    "PolaritySettings",
     "Segmentation",
     "Settings",
     "as_image",
+    "classify_files",
+    "classify_image",
+    "load_classifier",
     "load_model",
     "match_labels",
     "measure_files",
@@ -55,11 +63,16 @@ __all__ = [
 
 _HOMES = {
     "CartoCellError": "errors",
+    "Classifier": "runtime.classifier",
     "Measurements": "measure.pipeline",
     "Model": "runtime.model",
+    "PolaritySettings": "batch.settings",
     "Segmentation": "api",
     "Settings": "batch.settings",
     "as_image": "image",
+    "classify_files": "batch.polarity.run",
+    "classify_image": "api",
+    "load_classifier": "runtime.classifier",
     "load_model": "runtime.model",
     "match_labels": "stats.matching",
     "measure_files": "batch.measure",

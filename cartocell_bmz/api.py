@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from cartocell_bmz.columns import as_declared
 from cartocell_bmz.errors import CartoCellError, listed
 from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.image import as_image, channels_of, on_grid_of, only_stack, voxel_size_of
@@ -20,6 +22,11 @@ from cartocell_bmz.io.labels import encode_labels, encode_stack, label_ids, labe
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import Measurements, cells_and_lumens, measure_cells
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.polarity import columns as polarity_columns
+from cartocell_bmz.polarity.roles import parse_roles
+from cartocell_bmz.polarity.spheroids import survey
+from cartocell_bmz.polarity.table import spheroid_rows
+from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
 
@@ -151,3 +158,26 @@ def measure_labels(
     return Measurements(
         found.cysts, found.cells, found.lumens, found.edges, cells, lumens, found.notes
     )
+
+
+def classify_image(stains: Mapping[str, xr.DataArray], classifier: Classifier) -> pd.DataFrame:
+    """Find and classify the spheroids of one image, and give their rows of `polarity.csv`.
+
+    Parameters
+    ----------
+    stains
+        A (z, y, x) stack for each of `basolateral`, `nuclei`, and `apical`, `actin` or both.
+    classifier
+        From `load_classifier`.
+    """
+    roles = parse_roles(f"{role}={number}" for number, role in enumerate(stains))
+    images = list(stains.values())
+    raw = {role: only_stack(images[int(number)]) for role, number in roles.items()}
+    if len({stack.shape for stack in raw.values()}) > 1:
+        raise CartoCellError("The stains must have the same z, y and x.")
+    groups = classifier.description.groups
+    rows = pd.DataFrame(
+        spheroid_rows(survey(raw, voxel_size_of(images[0])), classifier.vote, groups)
+    )
+    table = as_declared(polarity_columns.tables(groups)["polarity"], rows)
+    return table.assign(group=table["model_group"]).drop(columns=["group_from", "status"])

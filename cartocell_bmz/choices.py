@@ -21,5 +21,7 @@ Kind = Literal[
     "egg-chamber",
     "sheet",
 ]
+Classifiers = Literal["both", "trees", "cnn"]
+Task = Literal["cysts", "polarity"]
 Tests = Literal["nested", "paper"]
 Top = Literal["first", "last"]

@@ -1,6 +1,7 @@
 """Every output column, declared once. The CSV files and their reference page come from here."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
@@ -307,9 +308,12 @@ _ADDED_LATER = {"image", "condition", "cyst_status"}
 
 def typed(name: str, table: pd.DataFrame, channel_count: int = 0) -> pd.DataFrame:
     """Give a table the declared columns, order and types. What it lacks is empty."""
-    declared = [
-        c for c in tables(channel_count)[name] if c.name in table or c.name not in _ADDED_LATER
-    ]
+    return as_declared(tables(channel_count)[name], table)
+
+
+def as_declared(columns: Sequence[Column], table: pd.DataFrame) -> pd.DataFrame:
+    """Do the same for any list of columns."""
+    declared = [c for c in columns if c.name in table or c.name not in _ADDED_LATER]
     empty = np.full(len(table), np.nan)
     return pd.DataFrame(
         {c.name: _as_type(table.get(c.name, empty), c.dtype) for c in declared}, table.index

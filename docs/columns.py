@@ -4,6 +4,9 @@ from pathlib import Path
 
 from cartocell_bmz.columns import tables
 from cartocell_bmz.measure.flags import DOUBTFUL, EXCLUDING
+from cartocell_bmz.polarity import columns as polarity
+from cartocell_bmz.polarity.classify import FLAGS
+from cartocell_bmz.polarity.roles import GROUPS
 
 INTRODUCTION = """# Columns and flags
 
@@ -12,24 +15,35 @@ An empty value is undefined; it never means zero. Capitals in a name stand for a
 """
 
 
+def section(title, columns):
+    """Give the lines for one table."""
+    rows = {}
+    for column in columns:
+        has_unit = column.family.endswith(("_um3", "intensity")) or not column.family
+        rows.setdefault(
+            column.family or column.name, f"{column.unit * has_unit} | {column.definition}"
+        )
+    lines = [f"| `{key}` | {text} |" for key, text in rows.items()]
+    return [f"## {title}", "", "| Column | Unit | Meaning |", "|---|---|---|", *lines, ""]
+
+
+def flag_section(title, by_status):
+    """Give the lines for a list of flags."""
+    lines = [f"## {title}", "", "| Flag | Status | Meaning |", "|---|---|---|"]
+    for status, flags in by_status.items():
+        lines += [f"| `{flag}` | {status} | {meaning} |" for flag, meaning in flags.items()]
+    return [*lines, ""]
+
+
 def reference():
     """Give the page's text."""
     lines = [INTRODUCTION]
     for name, columns in tables(1).items():
-        lines += [f"## {name}.csv", "", "| Column | Unit | Meaning |", "|---|---|---|"]
-        rows = {}
-        for column in columns:
-            unit = (
-                column.unit
-                if column.family.endswith(("_um3", "intensity")) or not column.family
-                else ""
-            )
-            rows.setdefault(column.family or column.name, f"{unit} | {column.definition}")
-        lines += [*(f"| `{key}` | {text} |" for key, text in rows.items()), ""]
-    lines += ["## Flags", "", "| Flag | Status | Meaning |", "|---|---|---|"]
-    for status, flags in (("excluded", EXCLUDING), ("flagged", DOUBTFUL)):
-        lines += [f"| `{flag}` | {status} | {meaning} |" for flag, meaning in flags.items()]
-    return "\n".join(lines) + "\n"
+        lines += section(f"{name}.csv", columns)
+    lines += flag_section("Flags", {"excluded": EXCLUDING, "flagged": DOUBTFUL})
+    for name, columns in polarity.tables(GROUPS).items():
+        lines += section(f"{name}.csv" + " of `polarity`" * (name == "images"), columns)
+    return "\n".join(lines + flag_section("Polarity flags", {"flagged": FLAGS}))
 
 
 if __name__ == "__main__":

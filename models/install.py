@@ -1,20 +1,21 @@
-"""Make a package from `train` the bundled model: python models/install.py RUN/cysts.zip."""
+"""Make a package from `train` a bundled model: python models/install.py RUN/NAME.zip."""
 
 import sys
 from pathlib import Path
 
-from cartocell_bmz.runtime.package import open_package
+from cartocell_bmz.runtime.package import open_any_package
 
 ROOT = Path(__file__).parents[1]
 
 
 def install(path: str) -> None:
     """Spread a package over `rdf/` and `models/`. The card, which holds the scores, is kept."""
-    package = open_package(path)
+    package = open_any_package(path)
     for name, content in package.contents.items():
-        part = "rdf" if name in ("rdf.yaml", "cover.png", "README.md") else "models"
+        part = "rdf" if name in ("rdf.yaml", "cover.png", "README.md", "tree.png") else "models"
         target = ROOT / part / package.description.name / name
         if name != "README.md" or not target.exists():
+            target.parent.mkdir(exist_ok=True)
             target.write_bytes(content)
 
 

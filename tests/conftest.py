@@ -1,20 +1,28 @@
 import os
+import shutil
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import real_data
 import yaml
+from selenium import webdriver
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
 from cartocell_bmz.cli.main import main
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.labels import encode_stack
+from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.runtime import package
 from cartocell_bmz.simulate.cutting import Tissue
 from cartocell_bmz.simulate.microscope import record
+from cartocell_bmz.simulate.spheroid import grow_spheroid
+from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 from cartocell_bmz.simulate.wrong_stain import nuclear_stain
 from cartocell_bmz.train.truth import Example, Truth
 
@@ -118,3 +126,45 @@ def edited_package(tmp_path, model):
         return path
 
     return build
+
+
+@pytest.fixture
+def browser(tmp_path):
+    programs = shutil.which("chromium"), shutil.which("chromedriver")
+    if not all(programs) and not os.environ.get("CI"):
+        pytest.skip("it needs chromium and chromedriver on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = programs[0]
+    switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    switches += " disable-component-update disable-sync"
+    switches += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    for switch in switches.split():
+        options.add_argument(f"--{switch}")
+    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def spheroid_stack():
+    """Give a clearly imaged (role, z, y, x) slab of a group, on voxels of 1.5 x 0.4 x 0.4 µm."""
+
+    @cache
+    def draw(group, seed=0):
+        rng = np.random.default_rng([seed, GROUPS.index(group), 9])
+        while (dye := grow_spheroid(rng, group)).radius > 17:
+            pass
+        batch = Batch(0.3, 0.8, 0.3, 2.3, np.ones(4), np.eye(4), np.full(4, 0.05))
+        scene = Scene([group], [dye], np.zeros((1, 3)), 52)
+        return image_scene(rng, scene, batch, (1.5, 0.4, 0.4), "slab")
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def write_spheroid():
+    def write(path, stack):
+        write_bytes(path, encode_stack(stack.swapaxes(0, 1), (1.5, 0.4, 0.4), "ZCYX"))
+
+    return write

@@ -65,6 +65,11 @@ def test_a_plain_install_predicts(repository, scripts, tmp_path, stack_file, sou
     run(*pip, "install", "--no-compile", target)
     assert run(scripts / "python", "-c", OFFLINE_PREDICT, stack_file, "out", cwd=tmp_path) == "1\n"
     assert "passed" in run(scripts / "cartocell-bmz", "models", "test", cwd=tmp_path)
+    run(scripts / "cartocell-bmz", "simulate", "--spheroids", "--count", 1, "-o", "s", cwd=tmp_path)
+    channels = ["--channels", "basolateral=1,apical=2,actin=3,nuclei=4"]
+    assert "1 of 1" in run(
+        scripts / "cartocell-bmz", "polarity", "s", "-o", "p", *channels, cwd=tmp_path
+    )
     refused = subprocess.run(
         [scripts / "cartocell-bmz", "train", "-o", tmp_path], capture_output=True
     )

@@ -14,7 +14,9 @@ import pytest
 import yaml
 
 import cartocell_bmz as cc
+from cartocell_bmz.polarity.trees import Tree
 from cartocell_bmz.runtime import engine
+from cartocell_bmz.runtime.package import open_any_package
 from cartocell_bmz.runtime.verify import load_test_tensor, replay
 
 
@@ -24,8 +26,11 @@ def exported(tmp_path, cli):
     return tmp_path / "cysts.zip"
 
 
+@pytest.mark.parametrize("name", ["cysts", "polarity"])
 @pytest.mark.parametrize("weights", ["onnx", "torchscript"])
-def test_bioimageio_test_passes(exported, tmp_path, weights):
+def test_bioimageio_test_passes(cli, tmp_path, name, weights):
+    exported = tmp_path / f"{name}.zip"
+    assert cli("models", "export", name, "-o", exported).code == 0
     command = [Path(sys.executable).with_name("bioimageio"), "test", exported]
     command += ["--weight-format", weights, "--summary", tmp_path / "summary.json"]
     subprocess.run(command, check=True, capture_output=True, cwd=tmp_path)
@@ -73,9 +78,24 @@ def test_the_package_keeps_to_what_deepimagej_reads(exported):
         assert "scale" not in given | taken
 
 
-def test_the_weights_name_no_source_file(model):
-    assert b"site-packages" not in model.package.contents["weights.onnx"]
-    with zipfile.ZipFile(io.BytesIO(model.package.contents["weights.pt"])) as archive:
+def test_the_polarity_package_is_small_and_its_trees_are_data():
+    files = cc.load_classifier().package.contents
+    graph = onnx.load_from_string(files["weights.onnx"])
+    assert ([entry.version for entry in graph.opset_import], graph.ir_version) == ([17], 8)
+    assert max(len(files["weights.onnx"]), len(files["weights.pt"])) < 25 * 10**6
+    assert json.loads(files["trees.json"]).keys() == {"both", "apical", "actin"}
+
+
+def test_a_tree_that_loops_is_refused():
+    with pytest.raises(ValueError, match="leads nowhere"):
+        Tree(feature=[0], threshold=[0], left=[0], right=[0], counts=[[1, 1]])
+
+
+@pytest.mark.parametrize("name", ["cysts", "polarity"])
+def test_the_weights_name_no_source_file(name):
+    files = open_any_package(name).contents
+    assert b"site-packages" not in files["weights.onnx"]
+    with zipfile.ZipFile(io.BytesIO(files["weights.pt"])) as archive:
         assert not any(b"site-packages" in archive.read(name) for name in archive.namelist())
 
 

@@ -1,6 +1,5 @@
 import base64
 import json
-import os
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -256,23 +255,6 @@ def test_maps_put_the_top_up_and_unroll_every_cell(top_is_last):
     front, unrolled = seen[:, :200], seen[:, 600:]
     assert np.nonzero(front == pole)[0].max() < 100 and np.nonzero(unrolled == pole)[0].max() < 100
     assert set(np.unique(unrolled)) == set(range(25))
-
-
-@pytest.fixture
-def browser():
-    programs = shutil.which("chromium"), shutil.which("chromedriver")
-    if not all(programs) and not os.environ.get("CI"):
-        pytest.skip("it needs chromium and chromedriver on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = programs[0]
-    switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    switches += " disable-component-update disable-sync"
-    switches += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    for switch in switches.split():
-        options.add_argument(f"--{switch}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
-        yield driver
 
 
 def test_the_page_in_chromium(finished, tmp_path, browser):

@@ -11,6 +11,7 @@ import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.segment.maps import octaves, voted_centres
 from cartocell_bmz.train import loop
+from cartocell_bmz.train.backends import pick_device
 from cartocell_bmz.train.networks import CompactUNet, PaperUNet, for_inference
 from cartocell_bmz.train.patches import Patches
 from cartocell_bmz.train.recipe import Recipe
@@ -177,4 +178,4 @@ def test_early_stopping_keeps_the_best_epoch(tmp_path, monkeypatch):
 def test_training_on_cuda_fails_with_the_cause(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(cc.CartoCellError, match="cannot use CUDA"):
-        loop.pick_device("cuda")
+        pick_device("cuda")

@@ -1,4 +1,4 @@
-"""Making sure, before any work, that the outline channels mean the same in every file."""
+"""Making sure, before any work, that the named channels mean the same in every file."""
 
 import io
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from cartocell_bmz.batch.task import Task
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.polarity.roles import parse_roles
 from cartocell_bmz.segment.prepare import stretch_contrast
 
 _THUMBNAIL_SIDE = 600
@@ -20,17 +21,46 @@ _MOST_LAYOUTS_SHOWN = 5
 
 def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Path) -> None:
     """Stop if a stack's outline channel is not named, or a number in `given` is not one thing."""
+    layouts = _layouts(tasks)
+    several = [task for names, task in layouts.items() if len(names) > 1]
+    if several and not given:
+        raise _shown(several[:_MOST_LAYOUTS_SHOWN], output / "figures" / "channels")
+    if several:
+        _check_numbers(layouts, given, "--channel")
+
+
+def check_roles(tasks: Sequence[Task], given: Sequence[str | int]) -> None:
+    """Stop if an image's stains are not named, or a number in `given` is not one thing."""
+    for task in tasks:
+        try:
+            parse_roles(task.record.settings.channel)
+        except UsageError as error:
+            source = task.job.source
+            raise UsageError(
+                f"{source.path} has the channels {source.channel_list}. {error}"
+            ) from error
+    if given:
+        roles = parse_roles(given)
+        # An image that lacks a channel gets a row with that reason.
+        layouts = {names: task for names, task in _layouts(tasks).items() if all(names)}
+        _check_numbers(layouts, list(roles.values()), "--channels")
+
+
+def _layouts(tasks: Sequence[Task]) -> dict[tuple[str, ...], Task]:
     layouts: dict[tuple[str, ...], Task] = {}
     for task in (task for task in tasks if not task.has_own_channels):
         source, settings = task.job.source, task.record.settings
         with suppress(CartoCellError):
-            source.check_size()
+            source.check_size(may_be_flat=settings.task == "polarity")
             source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
             layouts.setdefault(source.channel_names, task)
-    several = [task for names, task in layouts.items() if len(names) > 1]
-    if several and not given:
-        raise _shown(several[:_MOST_LAYOUTS_SHOWN], output / "figures" / "channels")
-    for number in [int(c) for c in given if str(c).strip().isdecimal()] if several else []:
+    return layouts
+
+
+def _check_numbers(
+    layouts: dict[tuple[str, ...], Task], given: Sequence[str | int], option: str
+) -> None:
+    for number in [int(channel) for channel in given if str(channel).strip().isdecimal()]:
         meanings = {}
         for names, task in layouts.items():
             if 0 < number <= len(names) and (len(names) > 1 or names[0]):
@@ -43,7 +73,7 @@ def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Pa
         if len(meanings) > 1:
             raise UsageError(
                 f"Channel {number} is {listed(meanings.values(), 5)}. "
-                "Give --channel by name, or a `channel` column in the sample sheet."
+                f"Give {option} by name, or a `channel` column in the sample sheet."
             )
 
 

@@ -177,8 +177,10 @@ class DataSet:
 
     def _add_results(self, results: Results) -> None:
         """Take the corrected images as labelled, and the others as unlabelled."""
-        count = len(self.labelled) + len(self.problems)
-        for record in results.records(results.read_run()):
+        count, run = len(self.labelled) + len(self.problems), results.read_run()
+        if run.settings.task != "cysts":
+            raise UsageError(f"{results.folder} holds the results of `polarity`, not cysts.")
+        for record in results.records(run):
             if record.status == "failed":
                 continue
             corrected = results.corrected_labels(record)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from cartocell_bmz import columns
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.batch.samples import SETTING_COLUMNS, match_rows
-from cartocell_bmz.batch.settings import ReportSettings
+from cartocell_bmz.batch.settings import Settings
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key
+from cartocell_bmz.polarity import columns as polarity_columns
+from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, PAPER_FEATURES, Design
 
 ONE_CONDITION = "all"
@@ -35,12 +37,15 @@ class Study:
 
 
 def plan_study(
-    settings: ReportSettings, sheet: Sheet | None, images: Sequence[Planned], channel_count: int
+    settings: Settings, sheet: Sheet | None, images: Sequence[Planned], channel_count: int
 ) -> Study:
     """Resolve names against the sheet and the tables, or say which one is wrong."""
     rows = match_rows(sheet, images) if sheet else {}
     declared = columns.tables(channel_count)
     taken = {column.name for name in ("images", "cysts", "cells") for column in declared[name]}
+    if settings.task == "polarity":
+        taken = {c.name for table in polarity_columns.tables(GROUPS).values() for c in table}
+        taken = taken - {"replicate"} | {"key", "view", "rated_group"}
     taken = taken - {"condition"} | {"specimen", "group", "value", "band", "level", "unit"}
     described = [key for key in (sheet.columns if sheet else []) if key not in SETTING_COLUMNS]
     sheet_columns = {key: f"sheet_{key}" if key in taken else key for key in described}

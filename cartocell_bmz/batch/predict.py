@@ -29,6 +29,8 @@ def predict(
     where the first stopped.
     """
     settings = settings or Settings()
+    if settings.task != "cysts":
+        raise UsageError("These are settings for `polarity`. Leave out `task`.")
     if settings.lumen_label:
         raise UsageError(
             "lumen_label is for `measure`. Leave it out: `predict` finds lumens itself."

@@ -1,35 +1,38 @@
 """From a results folder's records to its tables, tests, figures and page."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cartocell_bmz.batch.design import Study, plan_study
+from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.lock import locked
-from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.records import Run
 from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.samples import row_settings
-from cartocell_bmz.batch.settings import ImageSettings, ReportSettings, Settings
+from cartocell_bmz.batch.settings import ReportSettings, Settings
 from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
+from cartocell_bmz.batch.validity import check_still_valid, methods_of
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.config import load_config
 from cartocell_bmz.io.tables import write_csv
-from cartocell_bmz.report.content import Content, Methods
+from cartocell_bmz.report.content import Content
 from cartocell_bmz.stats.experiment import run_tests, usual_features
 
 _log = logging.getLogger(__name__)
 
 
-def rebuild_report(output: str | Path, **changes: Any) -> pd.DataFrame:
+def rebuild_report(
+    output: str | Path, ratings: Sequence[str | Path] = (), **changes: Any
+) -> pd.DataFrame:
     """Rebuild a results folder's tables, tests and page, and give the `images.csv` table.
 
     `changes` are options of the `report` command, such as `samples` or `control`. They are kept
-    for the next time.
+    for the next time, and so are the `ratings` files of a polarity folder.
     """
     results = Results(Path(output))
     results.read_run()
@@ -39,11 +42,17 @@ def rebuild_report(output: str | Path, **changes: Any) -> pd.DataFrame:
         fixed = run.settings.model_dump(exclude=set(ReportSettings.model_fields))
         settings = Settings(**fixed, **asked.model_dump(exclude_unset=True))
         run.settings, run.sheet = with_kept(settings, run, run.images)
-        return rebuild(results, run)
+        if ratings and run.settings.task != "polarity":
+            raise UsageError(f"{output} holds cysts. Ratings are for the results of `polarity`.")
+        return rebuild(results, run, [Path(path) for path in ratings])
 
 
-def rebuild(results: Results, run: Run) -> pd.DataFrame:
+def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.DataFrame:
     """Write all that follows from the records, and `run.json` with the settings that were used."""
+    if run.settings.task == "polarity":
+        from cartocell_bmz.batch.polarity.rebuild import rebuild_polarity
+
+        return rebuild_polarity(results, run, new_ratings)
     from cartocell_bmz.report.figures import draw_figures
     from cartocell_bmz.report.page import render_page
 
@@ -52,14 +61,14 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
     channels = channel_numbers(record.channel_names for record in brief)
     study = plan_study(run.settings, run.sheet, run.images, len(channels))
     for record in brief:
-        _check_still_valid(record, run, study)
+        check_still_valid(record, run, study)
     tables = build_tables(results.records(run), study, run.settings, channels)
     cysts = tables["cysts"].assign(specimen=_specimens(tables["cysts"], run))
     cells = tables["cells"].assign(shape_class=of_own_cyst(tables["cells"], cysts, "shape_class"))
     design = replace(study.design, features=usual_features(cysts, study.mapped))
     tables["tests"] = run_tests(cysts, design, cells)
 
-    for path in results.rebuilt_files():
+    for path in results.rebuilt_files("cysts"):
         path.unlink(missing_ok=True)
     results.write_run(run)
     for name, table in tables.items():
@@ -79,7 +88,7 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
         mapped=study.mapped,
         split_by=study.split_by,
         unused_columns=study.unused_columns,
-        methods=_methods(run, brief),
+        methods=methods_of(run, brief),
     )
     figures = []
     try:
@@ -95,33 +104,6 @@ def rebuild(results: Results, run: Run) -> pd.DataFrame:
     return tables["images"]
 
 
-def _check_still_valid(record: Record, run: Run, study: Study) -> None:
-    """Refuse a shard that ran with other settings, and a new sheet that would have changed them."""
-    if record.status == "failed":
-        return
-    set_by_rows = {"voxel_size", "force_voxel_size", "channel"}
-    ours, theirs = (
-        s.model_dump(exclude=set_by_rows)
-        for s in (run.settings.part(ImageSettings), record.settings)
-    )
-    if ours != theirs or (run.model and run.model.sha256) != (record.model and record.model.sha256):
-        raise UsageError(
-            f"{record.image} was measured with other settings or another model than the rest. "
-            "Run the analysis again with --overwrite."
-        )
-    if not run.sheet:
-        return
-    row = study.rows[record.image]
-    asked = row_settings(run.sheet, row)
-    used = {"voxel_size": record.voxel_size_um, "channel": tuple(map(str, record.settings.channel))}
-    for name in used.keys() & asked.keys():
-        if asked[name] != used[name]:
-            raise UsageError(
-                f"{run.sheet.origin}, line {row.line} sets another {name} than {record.image} was "
-                "measured with. Run the analysis again with this sheet and --overwrite."
-            )
-
-
 def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:
     """Name each cyst. Cysts are not tracked, so a position over time is one specimen."""
     series = {i.image: f"{i.source}/{i.position}" for i in run.images if i.time}
@@ -129,16 +111,3 @@ def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:
         series.get(image, f"{image}/{cyst}")
         for image, cyst in zip(cysts["image"], cysts["cyst"], strict=True)
     ]
-
-
-def _methods(run: Run, records: list[Record]) -> Methods:
-    used = [record.model for record in records if record.model and record.status == "ok"]
-    return Methods(
-        versions=sorted({record.product_version for record in records}),
-        model=None
-        if run.model is None
-        else f"{run.model.name} (SHA-256 {list(run.model.sha256.values())[-1][:12]})",
-        engines=sorted({f"{m.engine}, {m.precision}, {m.device.upper()}" for m in used}),
-        settings=run.settings.part(ImageSettings).model_dump() | {"keep": run.settings.keep},
-        has_time_series=any(image.time for image in run.images),
-    )

@@ -13,6 +13,7 @@ from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.choices import Top
 from cartocell_bmz.grid import Shape, VoxelSize
 from cartocell_bmz.io.sheet import Sheet
+from cartocell_bmz.report.spheroid_views import SpheroidView
 from cartocell_bmz.report.views import CystView
 
 FORMAT_VERSION = 1
@@ -28,6 +29,8 @@ class ModelUsed(BaseModel):
     engine: str
     device: str
     precision: str
+    groups: list[str] = []
+    """Of a polarity model."""
 
 
 class Planned(BaseModel):
@@ -79,13 +82,18 @@ class Record(Planned):
     views: list[CystView] = []
     field: str | None = None
     """An image with several cysts, from above, as a JPEG in base64."""
+    roles: dict[str, str] = {}
+    """For polarity, the number and name of each stain's channel. Its one table is `polarity`."""
+    spheroid_views: list[SpheroidView] = []
 
     def vouches_for(self, labels: Path) -> bool:
         """Say whether a label file is the one that was measured."""
         return hashlib.sha256(labels.read_bytes()).hexdigest() == self.labels_sha256
 
     def counts(self) -> dict[str, int]:
-        """Count the cysts, cells and lumens of an image that did not fail."""
+        """Count what was found in an image that did not fail."""
+        if self.settings.task == "polarity":
+            return {"spheroid": len(self.spheroid_views)}
         return {noun: len(self.tables[f"{noun}s"]["cyst"]) for noun in ("cyst", "cell", "lumen")}
 
 

@@ -10,8 +10,10 @@ from pydantic import BaseModel
 from cartocell_bmz import columns
 from cartocell_bmz.batch.records import FORMAT_VERSION, Record, Run
 from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.choices import Task
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.polarity import columns as polarity_columns
 
 _Stored = TypeVar("_Stored", Run, Record)
 
@@ -19,7 +21,9 @@ _IMAGE_FILES = {
     "labels": "labels/{}.tif",
     "lumens": "lumens/{}.tif",
     "overlay": "figures/overlays/{}.png",
+    "slices": "figures/slices/{}.js",
 }
+_NOT_WRITTEN = {"cysts": "slices", "polarity": "lumens"}
 
 
 class Results:
@@ -31,6 +35,8 @@ class Results:
         self.folder = folder
         self.run_file = folder / "run.json"
         self.report = folder / "report.html"
+        self.rating_page = folder / "rate.html"
+        self.corrections = folder / "corrections"
         self.figures = folder / "figures"
         self._figure_list = self.figures / ".written.json"
 
@@ -39,7 +45,7 @@ class Results:
         return self.folder / f"{name}.csv"
 
     def image_file(self, kind: str, image: str) -> Path:
-        """Give the path of an image's `labels`, `lumens` or `overlay`."""
+        """Give the path of an image's `labels`, `lumens`, `overlay` or `slices`."""
         return self.folder / _IMAGE_FILES[kind].format(image)
 
     def record_file(self, image: str) -> Path:
@@ -48,7 +54,7 @@ class Results:
 
     def corrected_labels(self, record: Record) -> Path | None:
         """Find an image's labels in `corrections/`, or else in `labels/` if they were edited."""
-        correction = self.folder / "corrections" / f"{record.image}.tif"
+        correction = self.corrections / f"{record.image}.tif"
         if correction.exists():
             return correction
         labels = self.image_file("labels", record.image)
@@ -59,10 +65,18 @@ class Results:
         """List all that a run writes for one image, the record first."""
         return [self.record_file(image), *(self.image_file(kind, image) for kind in _IMAGE_FILES)]
 
-    def rebuilt_files(self) -> list[Path]:
+    def is_whole(self, record: Record) -> bool:
+        """Say whether every file that goes with a record is there."""
+        kinds = _IMAGE_FILES.keys() - {_NOT_WRITTEN[record.settings.task]}
+        return all(self.image_file(kind, record.image).exists() for kind in kinds)
+
+    def rebuilt_files(self, task: Task) -> list[Path]:
         """List what `report` makes from the records: tables, the page, and the figures so far."""
         names = json.loads(self._figure_list.read_bytes()) if self._figure_list.exists() else []
         figures = [self.figures / Path(name).name for name in names]
+        if task == "polarity":
+            tables = map(self.table, ("tests", *polarity_columns.tables(())))
+            return [*tables, self.report, self.rating_page, *figures]
         return [*map(self.table, columns.tables(0)), self.report, *figures]
 
     def list_figures(self, names: Sequence[str]) -> None:

@@ -94,7 +94,7 @@ def survey(
         if change:
             earlier.outdated[name] = state
             causes.append(f"{name} ({change})")
-        elif all(path.exists() for path in results.files_of(name)):
+        elif results.is_whole(record):
             earlier.done.add(name)
     if causes and not overwrite:
         raise UsageError(
@@ -115,7 +115,9 @@ def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[
     new = [
         path for name in wanted if name.casefold() not in folded for path in results.files_of(name)
     ]
-    foreign = [path for path in new + ([] if ours else results.rebuilt_files()) if path.exists()]
+    if not ours:
+        new += results.rebuilt_files(next(iter(wanted.values())).record.settings.task)
+    foreign = [path for path in new if path.exists()]
     # Another shard may have begun since the list of images was read.
     if foreign and not (
         (now := results.earlier_run()) and {p.image for p in now.images} >= wanted.keys()
@@ -160,7 +162,10 @@ def clear(results: Results, run: Run, earlier: Earlier, redone: Sequence[str]) -
         for name, state in earlier.outdated.items()
         if state == state_of([results.record_file(name)])
     }
-    files = [*results.rebuilt_files(), *(path for name in gone for path in results.files_of(name))]
+    files = [
+        *results.rebuilt_files(before.settings.task),
+        *(path for name in gone for path in results.files_of(name)),
+    ]
     if not run.settings.shard:
         files += [
             p for folder in {path.parent for path in files} for p in folder.glob(".partial-*")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cartocell_bmz.batch.channels import check_channels
+from cartocell_bmz.batch.channels import check_channels, check_roles
 from cartocell_bmz.batch.cluster import on_dask
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
@@ -26,7 +26,7 @@ from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.batch.tables import channel_numbers
 from cartocell_bmz.batch.task import Outcome, Task, perform
 from cartocell_bmz.batch.worklist import Job, name_jobs
-from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.runtime.package import installed_models
 
 _log = logging.getLogger(__name__)
@@ -46,11 +46,15 @@ def run_batch(
     """
     results = Results(output)
     before = results.earlier_run()
+    if before and before.settings.task != settings.task:
+        raise UsageError(f"{output} holds results for {before.settings.task}. Give another -o.")
     images = name_jobs(jobs, before.images if before else [])
     settings, sheet = with_kept(settings, None if overwrite else before, images)
     run = Run(settings=settings, model=model, sheet=sheet, images=images)
     tasks = _tasks(with_rois(jobs, images, settings.rois), run)
-    if model:
+    if settings.task == "polarity":
+        check_roles(tasks, settings.channel)
+    elif model:
         check_channels(tasks, settings.channel, output)
     index, count = settings.shard_numbers or (1, 1)
     own = tasks[index - 1 :: count]

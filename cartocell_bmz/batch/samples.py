@@ -11,6 +11,7 @@ from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import is_image, stem_of
 from cartocell_bmz.io.sheet import Sheet, SheetRow
+from cartocell_bmz.polarity.roles import parse_roles
 
 VOXEL_COLUMNS = ("voxel_z_um", "voxel_y_um", "voxel_x_um")
 SETTING_COLUMNS = ("file", "position", "channel", "top", *VOXEL_COLUMNS)
@@ -114,6 +115,11 @@ def row_settings(sheet: Sheet, row: SheetRow) -> dict[str, Any]:
             )
         settings |= {"voxel_size": tuple(steps), "force_voxel_size": True}
     if channels := row.values.get("channel"):
+        if "=" in channels:
+            try:
+                channels = ",".join(map("=".join, parse_roles([channels]).items()))
+            except UsageError as error:
+                raise UsageError(f"{where}: {error}") from error
         numbers_only = re.fullmatch(r"[\d\s,;+]+", channels)
         settings["channel"] = tuple(
             filter(None, re.split(r"[\s,;+]" if numbers_only else r" *[,;] *", channels))

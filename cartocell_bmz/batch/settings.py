@@ -1,8 +1,9 @@
 """What the user can set. It is checked before any image is read. Lengths are in µm."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -15,10 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from cartocell_bmz.choices import Device, Tests, Top
+from cartocell_bmz.choices import Device, Task, Tests, Top
 from cartocell_bmz.io.images import checked_axes
 from cartocell_bmz.measure.flags import EXCLUDING
 from cartocell_bmz.measure.options import MeasureSettings
+from cartocell_bmz.polarity.roles import parse_roles
 
 _Part = TypeVar("_Part", bound=BaseModel)
 
@@ -26,6 +28,12 @@ _Part = TypeVar("_Part", bound=BaseModel)
 def _one_or_several(value: Any) -> Any:
     values = [value] if isinstance(value, str | int) else value
     return [item for item in values if item != ""] if isinstance(values, list | tuple) else values
+
+
+def _split_at_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
 
 
 def _lower(value: Any) -> Any:
@@ -47,6 +55,9 @@ class ImageSettings(MeasureSettings):
     planes: bool = False
     channel: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_one_or_several)] = ()
     cell_size: Length | None = None
+    task: Task = "cysts"
+    middle_plane: bool = False
+    whole_frame: bool = False
 
     @field_validator("axes")
     @classmethod
@@ -79,6 +90,16 @@ class ReportSettings(BaseModel):
     feature: Names = ()
     split_by: str | None = None
     quartiles: bool = False
+    groups: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = ()
+    """The user's own names for the rating page."""
+
+    @field_validator("groups")
+    @classmethod
+    def _have_a_key_each(cls, groups: tuple[str, ...]) -> tuple[str, ...]:
+        keys = {re.sub(r"[\W_]+", "", group.casefold()) for group in groups} - {"", "reject"}
+        if len(keys) != len(groups) or len(groups) not in (0, *range(2, 10)):
+            raise ValueError("give 2 to 9 different names, other than 'reject'")
+        return groups
 
     @field_validator("keep")
     @classmethod
@@ -130,3 +151,25 @@ class Settings(ImageSettings, ReportSettings):
         return kind.model_validate(
             {name: getattr(self, name) for name in kind.model_fields} | changes
         )
+
+
+class PolaritySettings(Settings):
+    """The options of `polarity`, under the same names. `channels` gives each stain's channel."""
+
+    task: Literal["polarity"] = "polarity"
+    model: str | Path = "polarity"
+
+    if TYPE_CHECKING:
+        channels: str | Mapping[str, str | int] = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _roles_as_channels(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given = dict(given)
+        roles = given.pop("channels", None) or given.get("channel")
+        if isinstance(roles, Mapping):
+            roles = [f"{role}={channel}" for role, channel in roles.items()]
+        if roles:
+            parsed = parse_roles(roles if isinstance(roles, list | tuple) else [roles])
+            given["channel"] = [f"{role}={channel}" for role, channel in parsed.items()]
+        return given

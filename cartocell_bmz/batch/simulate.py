@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from cartocell_bmz.api import write_labels, write_stack
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, VoxelSize
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.labels import encode_stack
 from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.polarity.roles import EXAMPLE, GROUPS
 from cartocell_bmz.simulate.experiment import demo_experiment
 from cartocell_bmz.simulate.field import simulate_field
 from cartocell_bmz.simulate.sample import Sample, simulate_cyst
+from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 
 _PARTS = ("images", "labels", "lumens")
 
@@ -40,6 +45,29 @@ def write_samples(
         )
         _write(folder, name, sample)
         _log.info("[%d/%d] %s: %d cells", number, len(seeds), name, sample.cells.max())
+
+
+def write_spheroids(
+    folder: Path, seeds: Sequence[int], voxel_size: VoxelSize, *, overwrite: bool = False
+) -> None:
+    """Save one 12 µm slab per seed, in a folder per group. Forty seeds make a batch."""
+    if not all(0.1 <= step <= 4 for step in voxel_size):
+        raise UsageError("Simulated voxels must have sides of 0.1 to 4 µm.")
+    groups = [GROUPS[seed % len(GROUPS)] for seed in seeds]
+    batches = [seed // (10 * len(GROUPS)) for seed in seeds]
+    paths = [
+        folder / group / f"batch{batch}" / f"spheroid_{seed:04}.tif"
+        for group, batch, seed in zip(groups, batches, seeds, strict=True)
+    ]
+    _check_free(paths, overwrite)
+    for seed, group, batch, path in zip(seeds, groups, batches, paths, strict=True):
+        rng, optics = (
+            np.random.default_rng([seed, 3]),
+            Batch.draw(np.random.default_rng([batch, 4])),
+        )
+        stack = image_scene(rng, Scene.draw(rng, group), optics, voxel_size, "slab")
+        write_bytes(path, encode_stack(stack.swapaxes(0, 1), voxel_size, "ZCYX"))
+    _log.info("Simulated %d spheroids. Their channels are %s.", len(seeds), EXAMPLE)
 
 
 def write_experiment(folder: Path, *, overwrite: bool = False) -> None:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cartocell_bmz import columns
 from cartocell_bmz.batch.names import printable
+from cartocell_bmz.batch.polarity.image import classified
 from cartocell_bmz.batch.records import ModelUsed, Record, stored
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ImageSettings
@@ -29,8 +30,10 @@ from cartocell_bmz.measure.pipeline import measure_cells
 from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.report.views import encoded, view_cysts
+from cartocell_bmz.runtime.classifier import Classifier
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model
-from cartocell_bmz.runtime.package import open_package
+from cartocell_bmz.runtime.package import open_any_package
 from cartocell_bmz.segment.pipeline import find_cells
 
 Outcome = tuple[Record, dict[str, bytes]]
@@ -52,7 +55,7 @@ class Task:
     """For the network; 0 takes all cores."""
 
 
-def describe_model(model: Model) -> ModelUsed:
+def describe_model(model: Model | Classifier) -> ModelUsed:
     """Say which network runs, and on what."""
     return ModelUsed(
         name=model.description.name,
@@ -60,6 +63,7 @@ def describe_model(model: Model) -> ModelUsed:
         engine=model.engine.name,
         device=model.engine.device,
         precision=model.engine.precision,
+        groups=model.description.groups if isinstance(model, Classifier) else [],
     )
 
 
@@ -81,6 +85,8 @@ def perform(task: Task) -> Outcome:
     record, path = task.record.model_copy(deep=True), task.job.source.path
     try:
         with naming(path):
+            if record.settings.task == "polarity":
+                return record, _classified(task, record)
             labelled = _segmented(task, record) if record.model else _given(task.job, record)
             return record, _measured(task.job, record, *labelled)
     except CartoCellError as error:
@@ -94,20 +100,38 @@ def perform(task: Task) -> Outcome:
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: str | Path, device: Device, threads: int, checksums: tuple[str, ...]) -> Model:
-    loaded = Model(open_package(model), device, threads)
+def _loaded(
+    model: str | Path, device: Device, threads: int, checksums: tuple[str, ...]
+) -> Model | Classifier:
+    package = open_any_package(model)
+    kind = Model if isinstance(package.description, Description) else Classifier
+    loaded = kind(package, device, threads)
     if tuple(loaded.package.checksums.values()) != checksums:
         raise CartoCellError(f"The model {model} changed while the run went on. Run it again.")
     return loaded
 
 
-def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
+def _model_for(task: Task, record: Record) -> Model | Classifier:
     assert record.model
+    model = _loaded(task.model, task.device, task.threads, tuple(record.model.sha256.values()))
+    record.model = describe_model(model)
+    return model
+
+
+def _classified(task: Task, record: Record) -> dict[str, bytes]:
+    source, classifier = task.job.source, _model_for(task, record)
+    assert isinstance(classifier, Classifier)
+    source.check_size(may_be_flat=True)
+    _voxel_size(source, record)
+    return classified(source, record, classifier)
+
+
+def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
     source, settings = task.job.source, record.settings
     source.check_size()
     voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
-    model = _loaded(task.model, task.device, task.threads, tuple(record.model.sha256.values()))
-    record.model, outlines = describe_model(model), []
+    model, outlines = _model_for(task, record), []
+    assert isinstance(model, Model)
     if task.job.rois:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)

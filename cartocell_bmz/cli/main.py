@@ -11,11 +11,13 @@ import typer
 
 from cartocell_bmz import __version__
 from cartocell_bmz.cli import (
+    agreement,
     demo,
     evaluate,
     info,
     measure,
     models,
+    polarity,
     predict,
     report,
     simulate,
@@ -34,9 +36,11 @@ for command in (
     demo.demo,
     predict.predict,
     measure.measure,
+    polarity.polarity,
     report.report,
     info.info,
     evaluate.evaluate,
+    agreement.agreement,
     simulate.simulate,
     train.train,
 ):
@@ -56,7 +60,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Segment, measure and compare the cells of epithelial cysts in 3D microscope stacks."""
+    """Segment, measure and compare the cells of epithelial cysts, and classify spheroids."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -20,13 +20,13 @@ _TrustCode = Annotated[
 @app.command("list")
 def list_models() -> None:
     """Name the models that --model takes."""
-    from cartocell_bmz.runtime.package import BUNDLED, installed_models, open_package
+    from cartocell_bmz.runtime.package import BUNDLED, installed_models, open_any_package
 
     names = installed_models()
     width = max(map(len, names)) + 2
     for name in names:
         try:
-            about = open_package(name).description.description
+            about = open_any_package(name).description.description
         except UsageError as error:
             about = f"Unusable. {error}"
         typer.echo(f"{name:{width}}{'bundled' if name in BUNDLED else 'imported':10}{about}")
@@ -39,13 +39,13 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Save a model as a BioImage.IO zip, for deepImageJ, ilastik or bioimageio.core."""
-    from cartocell_bmz.runtime.package import open_package
+    from cartocell_bmz.runtime.package import open_any_package
 
     if output.suffix.lower() != ".zip":
         raise UsageError(f"{output} must end in .zip, or other programs will not open it.")
     if output.exists() and not overwrite:
         raise UsageError(f"{output} exists. Give another name with -o, or --overwrite.")
-    open_package(name).save(output)
+    open_any_package(name).save(output)
     typer.echo(f"Wrote {output}")
 
 
@@ -101,17 +101,20 @@ def test(
     name: _Name = "cysts", device: options.Device = None, trust_code: _TrustCode = False
 ) -> None:
     """Check that a model gives its own test output, here and in bioimageio.core."""
-    from cartocell_bmz.runtime.model import load_model
-    from cartocell_bmz.runtime.package import BUNDLED
-    from cartocell_bmz.runtime.verify import official_test, replay, stripped
+    from cartocell_bmz.runtime.classifier import Classifier
+    from cartocell_bmz.runtime.description import Description
+    from cartocell_bmz.runtime.model import Model
+    from cartocell_bmz.runtime.package import BUNDLED, open_any_package
+    from cartocell_bmz.runtime.verify import official_test, replay, replay_classifier, stripped
 
-    model = load_model(name, device or "auto")
-    error = replay(model)
+    package, bundled = open_any_package(name), name in BUNDLED
+    kind = Model if isinstance(package.description, Description) else Classifier
+    model = kind(package, device or "auto")
+    error = replay(model) if isinstance(model, Model) else replay_classifier(model)
     typer.echo(f"cartocell-bmz, onnx on {model.engine.device}: passed (largest error {error:.1e})")
     if not options.has_train_extra():
         typer.echo("bioimageio test: not run, since it needs the train extra")
         return
-    package, bundled = model.package, name in BUNDLED
     official_test(package if bundled else stripped(package, "onnx"), "onnx")
     typer.echo("bioimageio test, onnx: passed")
     if not (script := model.description.weights.torchscript):

@@ -42,10 +42,12 @@ def _value(kind: Any, metavar: str | None, text: str, default: str | bool = Fals
     return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=default)]
 
 
-READING = {
+OUTLINES = {
     "channel": _value(
         list[str], "NAME", "A channel with cell outlines: name or number from 1. Repeatable."
     ),
+}
+CALIBRATION = {
     "voxel_size": VoxelSize,
     "force_voxel_size": _switch(
         "--force-voxel-size", "Use --voxel-size even where a file states its own."
@@ -53,6 +55,19 @@ READING = {
     "axes": Axes,
     "force_axes": _switch("--force-axes", "Use --axes even where a TIFF states its own."),
 }
+READING = OUTLINES | CALIBRATION
+ROLES = {
+    "channels": _value(
+        str, "ROLES", "Each stain's channel, as in basolateral=1,apical=2,actin=3,nuclei=4."
+    )
+}
+POLARITY = {
+    "middle_plane": _switch("--middle-plane", "Take the middle slice as the equator."),
+    "whole_frame": _switch("--whole-frame", "Take the brightest actin as 6% of the whole frame."),
+    "model": _value(str, "NAME", "A model's name or package.", "polarity"),
+    "device": Device,
+}
+GROUPS = {"groups": _value(str, "A,B,C", "Your own polarity groups, for the rating page.")}
 PLANES = {
     "planes": _switch("--planes", "Read each folder of numbered single-plane TIFFs as stacks.")
 }
@@ -90,7 +105,7 @@ MEASURING = {
         float, "SHARE", "The smallest wall that makes neighbours.", "0.005"
     ),
 }
-REPORTING = {
+COMPARING = {
     "samples": _value(
         Path, "SHEET", "Sample sheet, with the columns file, condition and replicate."
     ),
@@ -98,9 +113,6 @@ REPORTING = {
         str, "PATTERN", 'Conditions from paths instead, as in "{condition}/{replicate}_*".'
     ),
     "control": _value(str, "CONDITION", "Compare each condition with this one only."),
-    "primary": _value(
-        list[str], "FEATURE", "A feature that is corrected apart from the rest. Repeatable."
-    ),
     "factor": _value(
         str, "COLUMN", "The sheet's second factor, or none.", "age or day, if present"
     ),
@@ -112,6 +124,11 @@ REPORTING = {
             show_default="paired",
         ),
     ],
+}
+REPORTING = COMPARING | {
+    "primary": _value(
+        list[str], "FEATURE", "A feature that is corrected apart from the rest. Repeatable."
+    ),
     "tests": _value(
         choices.Tests, None, "paper takes the paper's tests, on cysts and cells.", "nested"
     ),
@@ -168,7 +185,7 @@ def finish(images: "pd.DataFrame", output: Path) -> None:
 
 def has_train_extra() -> bool:
     """Say whether training, import and the official package test can run."""
-    return all(map(find_spec, ("torch", "onnx", "h5py", "bioimageio")))
+    return all(map(find_spec, ("torch", "onnx", "h5py", "bioimageio", "sklearn", "timm")))
 
 
 def require_train_extra() -> None:

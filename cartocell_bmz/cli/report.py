@@ -8,9 +8,13 @@ import typer
 from cartocell_bmz.cli import options
 
 
-@options.taking(options.REPORTING)
+@options.taking(options.REPORTING, options.GROUPS)
 def report(
     output: Annotated[Path, typer.Argument(metavar="OUT", help="A results folder.")],
+    ratings: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.csv", help="Polarity ratings to take in. Repeatable."),
+    ] = None,
     config: options.Config = None,
     **given: Any,
 ) -> None:
@@ -24,4 +28,4 @@ def report(
 
     asked = load_config(Settings, config, **given)
     changes = asked.model_dump(include=asked.model_fields_set & ReportSettings.model_fields.keys())
-    options.finish(rebuild_report(output, **changes), output)
+    options.finish(rebuild_report(output, ratings or [], **changes), output)

@@ -15,6 +15,9 @@ def simulate(
     field: Annotated[
         bool, Option("--field", help="Whole fields of 30 cysts, 1024 x 1024 x 120.")
     ] = False,
+    spheroids: Annotated[
+        bool, Option("--spheroids", help="Four-stain spheroids, in a folder per polarity group.")
+    ] = False,
     seed: Annotated[int, Option(min=0, help="The first stack's seed; the rest count on.")] = 0,
     voxel_size: Annotated[
         tuple[float, float, float] | None,
@@ -22,11 +25,14 @@ def simulate(
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Make confocal-like stacks with exact cell and lumen labels."""
-    from cartocell_bmz.batch.simulate import write_samples
+    """Make confocal-like stacks with exact cell and lumen labels, or known polarity."""
+    from cartocell_bmz.batch.simulate import write_samples, write_spheroids
     from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 
     seeds = range(seed, seed + count)
+    if spheroids:
+        write_spheroids(output, seeds, voxel_size or (0.24, 0.1625, 0.1625), overwrite=overwrite)
+        return
     write_samples(
         output,
         seeds,

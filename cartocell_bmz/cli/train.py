@@ -1,13 +1,14 @@
 """The `train` command."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from cartocell_bmz.choices import Network
+from cartocell_bmz.choices import Classifiers, Device, Network, Task
 from cartocell_bmz.cli import options
 from cartocell_bmz.errors import UsageError
 
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
     from cartocell_bmz.train.loop import History
 
 
-@options.taking(options.READING, options.SCALE)
+@options.taking(options.READING, options.SCALE, options.ROLES)
 def train(
     output: options.Output,
     data: Annotated[
         list[Path] | None,
         typer.Argument(
-            help="Folders of stacks with labels, results folders with corrections, or the public "
-            "CartoCell data set. With no stacks at all it trains on simulation.",
+            help="Folders of stacks with labels, results folders with corrections or ratings, the "
+            "public CartoCell data set, or folders with a folder per polarity class. "
+            "With no stacks at all it trains on simulation.",
             show_default=False,
         ),
     ] = None,
@@ -37,9 +39,20 @@ def train(
         Path | None,
         Option(metavar="FOLDER", help="Stacks with labels to score on.", show_default="a fifth"),
     ] = None,
-    name: Annotated[str, Option(help="The new model's name.")] = "my-cysts",
+    task: Annotated[
+        Task | None, Option(help="Which kind of model.", show_default="as the data")
+    ] = None,
+    name: Annotated[
+        str | None, Option(help="The new model's name.", show_default="my-TASK")
+    ] = None,
+    classifiers: Annotated[
+        Classifiers | None, Option(help="For polarity, which decide.", show_default="both")
+    ] = None,
+    backbone: Annotated[
+        str | None, Option(metavar="NAME", help="For polarity, an ImageNet network to download.")
+    ] = None,
     start: Annotated[
-        str | None, Option(metavar="NAME", help="A model, or none.", show_default="cysts")
+        str | None, Option(metavar="NAME", help="A model, or none.", show_default="the bundled")
     ] = None,
     network: Annotated[
         Network | None, Option(help="Which U-Net.", show_default="that of --start")
@@ -58,6 +71,25 @@ def train(
     from cartocell_bmz.batch.datasets import DataSet
     from cartocell_bmz.batch.settings import ImageSettings
     from cartocell_bmz.io.config import load_config
+
+    for_cysts = [images, unlabelled, held_out, network, given["channel"], given["cell_size"]]
+    for_polarity = [classifiers, backbone, given["channels"]]
+    if (task or _task_of(data or [], any(for_polarity))) == "polarity":
+        if any(for_cysts):
+            raise UsageError("Some of these options are for cysts alone. See docs/polarity.md.")
+        chosen = {
+            "start": start,
+            "classifiers": classifiers,
+            "backbone": backbone,
+            "epochs": epochs,
+            "seed": seed,
+        }
+        _train_polarity(
+            output, name or "my-polarity", data, device or "auto", config, chosen, given, overwrite
+        )
+        return
+    if any(for_polarity):
+        raise UsageError("--channels, --classifiers and --backbone are for --task polarity.")
     from cartocell_bmz.train.starting import recipe_and_start
     from cartocell_bmz.train.workflow import Order, train_model
 
@@ -73,9 +105,38 @@ def train(
         stacks.add_unlabelled(unlabelled, reading)
     if held_out:
         stacks.add_test_folder(held_out, reading)
-    order = Order(output, name, recipe, package, device or "auto")
+    order = Order(output, name or "my-cysts", recipe, package, device or "auto")
     path, verdict = train_model(order, stacks, _Progress(), overwrite=overwrite)
     typer.echo(f"{verdict}\nWrote {path}. Give that path to --model.")
+
+
+def _task_of(folders: Sequence[Path], has_polarity_options: bool) -> Task:
+    from cartocell_bmz.batch.results import Results
+
+    runs = [run for folder in folders if folder.is_dir() and (run := Results(folder).earlier_run())]
+    return "polarity" if has_polarity_options else runs[0].settings.task if runs else "cysts"
+
+
+def _train_polarity(
+    output: Path,
+    name: str,
+    data: Sequence[Path] | None,
+    device: Device,
+    config: Path | None,
+    chosen: dict[str, Any],
+    given: dict[str, Any],
+    overwrite: bool,
+) -> None:
+    from cartocell_bmz.batch.polarity.training_data import rated_spheroids
+    from cartocell_bmz.batch.settings import PolaritySettings
+    from cartocell_bmz.io.config import load_config
+    from cartocell_bmz.train.polarity.recipe import PolarityRecipe
+    from cartocell_bmz.train.polarity.workflow import train_classifier
+
+    recipe = load_config(PolarityRecipe, config, **chosen)
+    rated = rated_spheroids(data, load_config(PolaritySettings, None, **given)) if data else None
+    path, scores = train_classifier(output, name, recipe, rated, device, overwrite=overwrite)
+    typer.echo(f"{scores}\nWrote {path}. Give that path to `polarity --model`.")
 
 
 class _Progress:

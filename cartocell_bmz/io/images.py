@@ -52,9 +52,9 @@ def is_image(path: Path) -> bool:
 def checked_axes(axes: str) -> str:
     """Give an axis order in capitals, or say what is wrong with it."""
     axes = axes.strip().upper()
-    if not set("ZYX") <= set(axes) <= set("TCZYX") or len(set(axes)) < len(axes):
+    if not set("YX") <= set(axes) <= set("TCZYX") or len(set(axes)) < len(axes):
         raise UsageError(
-            f"--axes takes Z, Y and X, and optionally C and T, once each; not '{axes}'."
+            f"--axes takes Y and X, and optionally Z, C and T, once each; not '{axes}'."
         )
     return axes
 

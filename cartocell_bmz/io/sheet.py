@@ -1,10 +1,10 @@
-"""Sample sheets as people save them: CSV, TSV or xlsx. Every value stays text."""
+"""Sample sheets and other tables as people save them: CSV, TSV or xlsx. Every value stays text."""
 
 import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,20 +50,44 @@ def column_key(header: str) -> str:
 
 def read_sheet(path: Path) -> Sheet:
     """Read a sheet with the columns `file` and `condition`, wherever its header is."""
+    columns, rows = read_rows(path, _REQUIRED, "sample sheet", {})
+    if "replicate" in columns and not any(row.values["replicate"] for row in rows):
+        columns.remove("replicate")
+    sheet = Sheet(origin=str(path), columns=columns, rows=rows)
+    for column in (*_REQUIRED, "replicate"):
+        if column in columns:
+            check_filled(sheet, column)
+    return sheet
+
+
+def read_rows(
+    path: Path, required: Sequence[str], noun: str, other_names: Mapping[str, str]
+) -> tuple[list[str], list[SheetRow]]:
+    """Give the columns and rows of the table whose header has the `required` columns.
+
+    One that the header lacks may go by one of its `other_names`.
+    """
     if not path.is_file():
-        raise UsageError(f"The sample sheet {path} does not exist. Check the path.")
+        raise UsageError(f"The {noun} {path} does not exist. Check the path.")
     if path.stat().st_size > MAX_SHEET_BYTES:
-        raise UsageError(f"{path} is over 20 MB, the limit for a sample sheet.")
+        raise UsageError(f"{path} is over 20 MB, the limit for a {noun}.")
     try:
         grids = _workbook_grids(path) if zipfile.is_zipfile(path) else _text_grids(path)
         for grid in grids:
             for index, (_, cells) in enumerate(grid):
-                if set(_REQUIRED) <= set(map(column_key, cells)):
-                    return _checked(path, cells, grid[index + 1 :])
+                own = [column_key(cell) for cell in cells]
+                keys = [
+                    key if other_names.get(key) in own else other_names.get(key, key) for key in own
+                ]
+                if set(required) <= set(keys):
+                    body = [
+                        row for row in grid[index + 1 :] if list(map(column_key, row[1])) != own
+                    ]
+                    return _checked(path, keys, body)
     except (csv.Error, zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
         raise UsageError(f"{path} cannot be read ({error}). Save it as CSV or xlsx.") from error
     raise UsageError(
-        f"{path} has no header row with the columns 'file' and 'condition'. "
+        f"{path} has no header row with the columns '{required[0]}' and '{required[1]}'. "
         "Add them, and save it as CSV or xlsx."
     )
 
@@ -87,7 +111,7 @@ def _workbook_grids(path: Path) -> Iterator[_Grid]:
 
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > 10 * MAX_SHEET_BYTES:
-            raise UsageError(f"{path} unpacks to over 200 MB, the limit for a sample sheet.")
+            raise UsageError(f"{path} unpacks to over 200 MB, the limit for a table.")
     for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True).worksheets:
         grid = [[_as_shown(cell) for cell in row] for row in sheet.iter_rows()]
         for merged in sheet.merged_cells.ranges:
@@ -107,14 +131,13 @@ def _as_shown(cell: Any) -> str:
     return str(cell.value).strip().removesuffix(" 00:00:00")
 
 
-def _checked(path: Path, header: Sequence[str], body: _Grid) -> Sheet:
-    keys = [column_key(name) for name in header]
+def _checked(path: Path, keys: Sequence[str], body: _Grid) -> tuple[list[str], list[SheetRow]]:
     columns = [key for key in keys if key]
     if twice := sorted({key for key in columns if columns.count(key) > 1}):
         raise UsageError(f"{path} has the column '{twice[0]}' twice. Keep one.")
     rows = []
     for line, cells in body:
-        if not any(cells) or [column_key(cell) for cell in cells] == keys:
+        if not any(cells):
             continue
         if any(cells[len(keys) :]):
             raise UsageError(
@@ -123,13 +146,7 @@ def _checked(path: Path, header: Sequence[str], body: _Grid) -> Sheet:
             )
         values = dict.fromkeys(columns, "") | dict(zip(keys, cells, strict=False))
         rows.append(SheetRow(line=line, values={key: values[key] for key in columns}))
-    if "replicate" in columns and not any(row.values["replicate"] for row in rows):
-        columns.remove("replicate")
-    sheet = Sheet(origin=str(path), columns=columns, rows=rows)
-    for column in (*_REQUIRED, "replicate"):
-        if column in columns:
-            check_filled(sheet, column)
-    return sheet
+    return columns, rows
 
 
 def check_filled(sheet: Sheet, column: str) -> None:

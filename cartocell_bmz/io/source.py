@@ -104,12 +104,12 @@ class Source:
         )
         return "_".join(parts)
 
-    def check_size(self) -> None:
+    def check_size(self, *, may_be_flat: bool = False) -> None:
         """Refuse what is no 3D stack of brightness values, or too large to hold."""
         if self.problem:
             raise CartoCellError(self.problem)
         size = " x ".join(map(str, self.shape))
-        if min(self.shape) < 2:
+        if min(self.shape[may_be_flat:]) < 2:
             raise CartoCellError(f"It is {size} voxels (z, y, x), not a 3D stack. Give a z-stack.")
         # The channels, two label images, and the copies that reading and measuring make.
         per_voxel = (len(self.channel_names) + 1) * self.dtype.itemsize + _WORKING_BYTES_PER_VOXEL
@@ -128,6 +128,9 @@ class Source:
         """Give the file's own spacing, with `given` for the axes that it says nothing of."""
         stated = (None, None, None) if force else self.stated_voxel_size
         z, y, x = (own or other for own, other in zip(stated, given or (None,) * 3, strict=True))
+        if self.shape[0] == 1:
+            # A single plane has no z step, and needs none.
+            z, stated = z or 1.0, (1.0, stated[1], stated[2])
         if z is None or y is None or x is None:
             missing = ", ".join(axis for axis, step in zip("zyx", stated, strict=True) if not step)
             raise CartoCellError(

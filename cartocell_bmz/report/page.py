@@ -1,19 +1,17 @@
 """`report.html`: one page that needs no network and no other file."""
 
 import base64
-import math
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
 from cartocell_bmz import columns
 from cartocell_bmz.measure import flags
 from cartocell_bmz.report.content import Content, Figure
+from cartocell_bmz.report.templates import render, rows_of, with_verdicts
 from cartocell_bmz.stats.experiment import unit_of
 from cartocell_bmz.stats.inference import ALPHA, FEWEST_UNITS
 
@@ -23,41 +21,31 @@ _GALLERY_ORDER = {"flagged": 0, "excluded": 1, "ok": 2}
 
 
 def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path) -> str:
-    """Fill the template. All text from users is escaped, in the markup and in the scripts' data."""
-    assets = resources.files(__package__) / "assets"
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {
-        "label": columns.label_of,
-        "number": _number,
-        "asset": lambda name: (assets / name).read_text(encoding="utf-8"),
-        "png": lambda name: base64.b64encode((figure_folder / f"{name}.png").read_bytes()).decode(),
-    }
-    environment.loader = jinja2.FunctionLoader(environment.filters["asset"])
+    """Fill the template."""
     sections: dict[str, list[Figure]] = {}
     for figure in figures:
         sections.setdefault(figure.section, []).append(figure)
-    tests, cysts = _with_verdicts(content.tests), content.cysts
+    tests, cysts = with_verdicts(content.tests), content.cysts
     compared = tests.loc[content.comparisons.index]
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
+        figure_folder,
         content=content,
         unit=unit_of(cysts, content.design),
         conditions=_conditions(content),
-        findings=_rows(tests.loc[content.findings.index]),
-        unmoved_primary=_rows(compared[(compared["family"] == "primary") & ~compared["differs"]]),
-        appearing=_rows(compared[~compared["differs"] & compared["changes"]]),
+        findings=rows_of(tests.loc[content.findings.index]),
+        unmoved_primary=rows_of(compared[(compared["family"] == "primary") & ~compared["differs"]]),
+        appearing=rows_of(compared[~compared["differs"] & compared["changes"]]),
         tested_count=int(compared["p"].notna().sum()),
         untested_notes=list(compared.loc[compared["p"].isna(), "note"].unique()),
-        by_level=_rows(tests[tests["differs"] & (tests["within"] != "")]),
-        other_findings=_rows(
+        by_level=rows_of(tests[tests["differs"] & (tests["within"] != "")]),
+        other_findings=rows_of(
             tests[tests["differs"] & (tests["within"] == "") & ~tests.index.isin(compared.index)]
         ),
-        families={family: _rows(rows) for family, rows in tests.groupby("family", sort=False)},
-        left_out=_rows(content.left_out),
-        failed=_rows(content.images[content.images["status"] == "failed"]),
-        noted=_rows(content.images[content.images["notes"] != ""]),
+        families={family: rows_of(rows) for family, rows in tests.groupby("family", sort=False)},
+        left_out=rows_of(content.left_out),
+        failed=rows_of(content.images[content.images["status"] == "failed"]),
+        noted=rows_of(content.images[content.images["notes"] != ""]),
         empty=list(content.images.loc[content.images["cyst_count"].fillna(1) == 0, "image"]),
         tops=content.images[content.images["status"] == "ok"]
         .value_counts(["top", "top_from"])
@@ -74,28 +62,6 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         alpha=ALPHA,
         fewest_units=FEWEST_UNITS,
     )
-
-
-def _number(value: Any, signed: bool = False) -> str:
-    """Show three significant digits, with no exponent unless the value is tiny."""
-    if value is None or not math.isfinite(value):
-        return "–"
-    sign = "+" if signed else ""
-    return (
-        f"{value:{sign},.0f}"
-        if abs(value) >= 1000
-        else f"{value:{sign}.3g}".replace("1e+03", "1,000")
-    )
-
-
-def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = table.astype(object).where(table.notna(), None).to_dict("records")
-    return rows
-
-
-def _with_verdicts(tests: pd.DataFrame) -> pd.DataFrame:
-    differs = tests["p_adjusted"] < ALPHA
-    return tests.assign(differs=differs, changes=differs != (tests["p_adjusted_unflagged"] < ALPHA))
 
 
 def _conditions(content: Content) -> list[dict[str, Any]]:
@@ -136,7 +102,7 @@ def _gallery(content: Content) -> list[dict[str, Any]]:
         "cell_count",
         "shape_class",
     ]
-    for card in _rows(content.cysts[kept]):
+    for card in rows_of(content.cysts[kept]):
         view = content.views[card["image"], card["cyst"]]
         card |= {
             "above": view.from_above,
@@ -167,7 +133,7 @@ def _solids(content: Content) -> dict[str, Any]:
     names = [name for name in dict.fromkeys(["height_um", *names]) if cells[name].notna().any()]
     values = cells[names].to_numpy(float, na_value=np.nan)
     rows, top_is_last, solids = cells.groupby(["image", "cyst"]).indices, content.top_is_last(), []
-    for cyst in _rows(chosen[["image", "cyst", "condition", "status"]]):
+    for cyst in rows_of(chosen[["image", "cyst", "condition", "status"]]):
         key = cyst["image"], cyst["cyst"]
         solids.append(
             cyst

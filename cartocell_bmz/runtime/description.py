@@ -6,11 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 
 from cartocell_bmz.grid import Shape
 from cartocell_bmz.runtime.processing import Step
+from cartocell_bmz.segment.maps import OFFSETS
 
 Decoder = Literal["distance", "paper", "biapy"]
 
 _MAPS_NEEDED = {
-    "distance": {"contour", "region", "lumen", "distance"},
+    "distance": {"contour", "region", "lumen", "distance", "size", "unfamiliar", *OFFSETS},
     "paper": {"interior", "contour", "region"},
     "biapy": {"interior", "contour", "region"},
 }
@@ -48,12 +49,6 @@ class Tensor(BaseModel):
     preprocessing: list[Step] = []
     postprocessing: list[Step] = []
 
-    @model_validator(mode="after")
-    def _is_a_stack(self) -> "Tensor":
-        if sorted(self.order) != sorted(("batch", "channel", "z", "y", "x")):
-            raise ValueError(f"the axes must be batch, channel, z, y and x, not {self.order}")
-        return self
-
     @property
     def order(self) -> list[str]:
         """The axes' names, in the network's order."""
@@ -88,8 +83,8 @@ class _Config(BaseModel):
     cartocell_bmz: Use
 
 
-class Description(BaseModel):
-    """A 3D model with one input, one output and ONNX weights."""
+class AnyDescription(BaseModel):
+    """A model with one input, one output and ONNX weights."""
 
     type: Literal["model"]
     format_version: str = Field(pattern=r"^0\.5\.")
@@ -100,10 +95,27 @@ class Description(BaseModel):
     inputs: tuple[Tensor]
     outputs: tuple[Tensor]
     weights: _Weights
+    attachments: list[File] = []
+
+    @property
+    def files(self) -> list[File]:
+        """Every file that has a checksum."""
+        tensors = (*self.inputs, *self.outputs)
+        listed = [self.weights.onnx, self.weights.torchscript, *self.attachments]
+        listed += [file for t in tensors for file in (t.test_tensor, t.sample_tensor)]
+        return [file for file in listed if file]
+
+
+class Description(AnyDescription):
+    """A model that gives maps of a 3D stack."""
+
     config: _Config
 
     @model_validator(mode="after")
     def _can_be_decoded(self) -> "Description":
+        for tensor in (*self.inputs, *self.outputs):
+            if sorted(tensor.order) != sorted(("batch", "channel", "z", "y", "x")):
+                raise ValueError(f"the axes must be batch, channel, z, y and x, not {tensor.order}")
         if missing := _MAPS_NEEDED[self.use.decoder] - set(self.maps):
             raise ValueError(f"the output lacks the channels {sorted(missing)}")
         if len(self.inputs[0].axis("channel").channel_names) != 1:
@@ -143,13 +155,61 @@ class Description(BaseModel):
         z, y, x = (self.outputs[0].axis(name).halo for name in "zyx")
         return z, y, x
 
+
+class ClassifierUse(BaseModel):
+    """What sits in `config.cartocell_bmz` of a polarity model."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1] = 1
+    task: Literal["polarity"]
+    cnn_share: float = Field(ge=0, le=1)
+    """The CNN's weight beside the bagged trees."""
+    backbone: str = Field(pattern=r"^[\w.-]+$")
+    stage: int
+
+
+class _ClassifierConfig(BaseModel):
+    cartocell_bmz: ClassifierUse
+
+
+class ClassifierDescription(AnyDescription):
+    """A model that gives the groups' probabilities for a square RGB picture."""
+
+    config: _ClassifierConfig
+
+    @model_validator(mode="after")
+    def _takes_a_picture(self) -> "ClassifierDescription":
+        if (self.inputs[0].order, self.outputs[0].order) != (
+            ["batch", "channel", "y", "x"],
+            ["batch", "channel"],
+        ):
+            raise ValueError("it must map batch, channel, y and x to batch and channel")
+        if self.side > _LARGEST_TILE_SIDE or "trees.json" not in [
+            f.source for f in self.attachments
+        ]:
+            raise ValueError(f"it needs trees.json, and a side of at most {_LARGEST_TILE_SIDE}")
+        return self
+
     @property
-    def files(self) -> list[File]:
-        """Every file that has a checksum."""
-        tensors = (*self.inputs, *self.outputs)
-        listed = [self.weights.onnx, self.weights.torchscript]
-        listed += [file for t in tensors for file in (t.test_tensor, t.sample_tensor)]
-        return [file for file in listed if file]
+    def use(self) -> ClassifierUse:
+        """How the classifiers are combined, and what the CNN is."""
+        return self.config.cartocell_bmz
+
+    @property
+    def groups(self) -> list[str]:
+        """Names of the groups, in the output's order."""
+        return self.outputs[0].axis("channel").channel_names
+
+    @property
+    def side(self) -> int:
+        """Of the picture, in pixels."""
+        return _tile_side(self.inputs[0].axis("x"))
+
+    @property
+    def trees(self) -> File:
+        """The file that holds the trees."""
+        return next(file for file in self.attachments if file.source == "trees.json")
 
 
 def _tile_side(axis: _Axis) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cartocell_bmz.choices import Device
 from cartocell_bmz.grid import Array
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.engine import Engine
 from cartocell_bmz.runtime.package import Package, open_package
 from cartocell_bmz.runtime.tiling import run_tiled
@@ -17,7 +18,9 @@ OUR_ORDER = ("batch", "channel", "z", "y", "x")
 class Model:
     """A loaded model. Axes, preprocessing, tile size and halo all come from its package."""
 
-    def __init__(self, package: Package, device: Device = "auto", threads: int = 0) -> None:
+    def __init__(
+        self, package: Package[Description], device: Device = "auto", threads: int = 0
+    ) -> None:
         self.package = package
         self.description = package.description
         self.engine = Engine(package.read(self.description.weights.onnx), device, threads)

@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import yaml
 from platformdirs import user_data_path
@@ -15,23 +15,29 @@ from pydantic import ValidationError
 from cartocell_bmz.errors import UsageError, explain
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.runtime.archive import read_files
-from cartocell_bmz.runtime.description import Description, File
+from cartocell_bmz.runtime.description import (
+    AnyDescription,
+    ClassifierDescription,
+    Description,
+    File,
+)
 
-BUNDLED = ("cysts",)
+BUNDLED = ("cysts", "polarity")
 PAPER_MODEL = "cartocell-2023"
 
 _RDF_NAMES = ("rdf.yaml", "bioimageio.yaml")
+_Kind = TypeVar("_Kind", bound=AnyDescription)
 
 
 @dataclass(frozen=True)
-class Package:
+class Package(Generic[_Kind]):
     """A model's description and files, with every checksum verified."""
 
-    description: Description
+    description: _Kind
     contents: dict[str, bytes]
 
-    @classmethod
-    def of(cls, contents: dict[str, bytes], origin: str) -> "Package":
+    @staticmethod
+    def of(contents: dict[str, bytes], origin: str) -> "Package[Any]":
         """Check a package's files; `origin` names it in errors."""
         rdf = read_rdf(contents, origin)
         weights = rdf.get("weights")
@@ -42,8 +48,10 @@ class Package:
             )
         if "rdf.yaml" not in contents:
             raise UsageError(f"{origin}: rename its description, bioimageio.yaml, to rdf.yaml.")
+        use = rdf["config"]["cartocell_bmz"] if is_ours(rdf) else None
+        kind = ClassifierDescription if isinstance(use, dict) and "task" in use else Description
         try:
-            description = Description.model_validate(rdf)
+            description = kind.model_validate(rdf)
         except ValidationError as error:
             raise UsageError(
                 f"{origin} is not a model that cartocell-bmz can run ({explain(error)}). "
@@ -51,7 +59,7 @@ class Package:
             ) from error
         for file in description.files:
             check_checksum(contents, file.source, file.sha256, origin)
-        return cls(description, contents)
+        return Package(description, contents)
 
     def read(self, file: File) -> bytes:
         """Give one file's bytes."""
@@ -120,7 +128,15 @@ def installed_models() -> list[str]:
     return [*BUNDLED, *sorted(path.stem for path in user_model_folder().glob("[!.]*.zip"))]
 
 
-def open_package(model: str | Path) -> Package:
+def open_package(model: str | Path) -> Package[Description]:
+    """Open a model that segments cysts."""
+    package = open_any_package(model)
+    if not isinstance(package.description, Description):
+        raise UsageError(f"'{model}' classifies polarity. Give it to the `polarity` command.")
+    return package
+
+
+def open_any_package(model: str | Path) -> Package[Any]:
     """Open a model by its name, or by the path of its zip or folder."""
     if model in BUNDLED:
         folders = [

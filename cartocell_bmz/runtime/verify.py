@@ -3,7 +3,7 @@
 import io
 import tempfile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import yaml
@@ -11,6 +11,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from cartocell_bmz.errors import CartoCellError, UsageError, explain
 from cartocell_bmz.grid import Array
+from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.description import Tensor
 from cartocell_bmz.runtime.model import OUR_ORDER, Model
 from cartocell_bmz.runtime.package import Package, read_rdf
@@ -42,7 +43,7 @@ class _Declared(BaseModel):
     )
 
 
-def load_test_tensor(package: Package, tensor: Tensor) -> Array:
+def load_test_tensor(package: Package[Any], tensor: Tensor) -> Array:
     """Load a test tensor as (channel, z, y, x)."""
     try:
         values = np.lib.format.read_array(io.BytesIO(package.read(tensor.test_tensor)))
@@ -82,7 +83,26 @@ def replay(model: Model) -> float:
     return error
 
 
-def stripped(package: Package, weights: WeightFormat) -> Package:
+def replay_classifier(classifier: Classifier) -> float:
+    """Do the same for a polarity model's CNN."""
+    description = classifier.description
+    try:
+        given, expected = (
+            np.lib.format.read_array(io.BytesIO(classifier.package.read(tensor.test_tensor)))
+            for tensor in (*description.inputs, *description.outputs)
+        )
+        error = float(np.abs(classifier.probabilities(given) - expected).max())
+    except (ValueError, TypeError, MemoryError) as damage:
+        raise UsageError(f"The test tensors of '{description.name}' are damaged.") from damage
+    if not error <= TOLERANCE:
+        raise CartoCellError(
+            f"'{description.name}' misses its own test output by {error:.2g} on "
+            f"{classifier.engine.device}; the limit is {TOLERANCE}. Do not use it."
+        )
+    return error
+
+
+def stripped(package: Package[Any], weights: WeightFormat) -> Package[Any]:
     """Keep only the tensors and one weight format, for `official_test` of a stranger's package.
 
     bioimageio.core follows addresses and runs Python files without asking. Neither is left.
@@ -98,7 +118,7 @@ def stripped(package: Package, weights: WeightFormat) -> Package:
     return Package(package.description, contents | {"rdf.yaml": yaml.safe_dump(bare).encode()})
 
 
-def official_test(package: Package, weights: WeightFormat) -> None:
+def official_test(package: Package[Any], weights: WeightFormat) -> None:
     """Run `bioimageio test` on one weight format. It needs the `train` extra.
 
     This can run any code in the package, and TorchScript is code.

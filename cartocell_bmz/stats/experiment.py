@@ -21,6 +21,8 @@ from cartocell_bmz.stats.inference import Finding
 from cartocell_bmz.stats.nested import Units, compare, contrasts, interaction, unit_means
 
 EXCLUDED_SHARE = "excluded_share"
+SHARE_OF = "share_of_"
+"""Starts the name of a feature that is 1 for the members of a group, and 0 for the rest."""
 PAPER_FEATURES = (
     *("height_um", "apical_area_um2", "basal_area_um2", "volume_um3"),
     *("surface_area_um2", "solidity", "aspect_ratio"),
@@ -148,7 +150,7 @@ def _group_rows(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) ->
     def test(feature: str, a: Any, b: Any) -> Finding:
         """Compare two parts of a feature's (condition, level, unit) array, given their indices."""
         cube = units.means[feature]
-        if feature == EXCLUDED_SHARE:
+        if feature == EXCLUDED_SHARE or feature.startswith(SHARE_OF):
             floor = _sampling_error(*((cube[part], units.counts[part]) for part in (a, b)))
             return compare(cube[a], cube[b], is_share=unit == "cyst", least_error=floor)
         if design.as_in_paper:

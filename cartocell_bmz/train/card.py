@@ -56,11 +56,32 @@ def check_name(name: str) -> None:
         raise UsageError(f"--name takes 5 to 64 letters, digits, '-' or '_'; not '{name}'.")
 
 
-def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, Any]:
-    """Give the content of `rdf.yaml`."""
+def file_entry(files: dict[str, bytes], name: str) -> dict[str, str]:
+    """Name a file of the package, with its checksum."""
+    return {"source": name, "sha256": hashlib.sha256(files[name]).hexdigest()}
 
-    def file(name: str) -> dict[str, str]:
-        return {"source": name, "sha256": hashlib.sha256(files[name]).hexdigest()}
+
+def common_fields(card: Card, files: dict[str, bytes]) -> dict[str, Any]:
+    """Give what the description of every kind of model says alike."""
+    onnx = {"opset_version": OPSET, "parent": "torchscript"}
+    torchscript = {"pytorch_version": torch.__version__.split("+")[0]}
+    return {
+        "type": "model",
+        "format_version": "0.5.4",
+        "name": card.name,
+        "authors": [{"name": card.author}],
+        "license": card.license,
+        "documentation": "README.md",
+        "covers": ["cover.png"],
+        "weights": {
+            "onnx": file_entry(files, "weights.onnx") | onnx,
+            "torchscript": file_entry(files, "weights.pt") | torchscript,
+        },
+    }
+
+
+def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, Any]:
+    """Give the content of a U-Net's `rdf.yaml`."""
 
     def tensor(
         name: str, role: str, channels: list[str], space: list[dict[str, Any]]
@@ -73,8 +94,8 @@ def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, A
             "id": name,
             "axes": axes,
             "data": {"type": "float32"},
-            "test_tensor": file(f"test_{role}.npy"),
-            "sample_tensor": file(f"sample_{role}.tif"),
+            "test_tensor": file_entry(files, f"test_{role}.npy"),
+            "sample_tensor": file_entry(files, f"sample_{role}.tif"),
         }
 
     stretch = {
@@ -96,24 +117,12 @@ def describe(card: Card, recipe: Recipe, files: dict[str, bytes]) -> dict[str, A
         size_step=(16, 16, 16) if compact else (1, 4, 4),
         largest_tile=(128, 128, 128) if compact else None,
     )
-    return {
-        "type": "model",
-        "format_version": "0.5.4",
-        "name": card.name,
+    return common_fields(card, files) | {
         "description": f"Cells of epithelial cysts in 3D, by the {recipe.network} residual U-Net.",
-        "authors": [{"name": card.author}],
-        "license": card.license,
         "cite": [_PAPER],
         "tags": ["3d", "cysts", "epithelia", "fluorescence", "instance-segmentation", "unet"],
-        "documentation": "README.md",
-        "covers": ["cover.png"],
         "inputs": [raw],
         "outputs": [tensor("maps", "output", list(recipe.map_weights), same_size)],
-        "weights": {
-            "onnx": file("weights.onnx") | {"opset_version": OPSET, "parent": "torchscript"},
-            "torchscript": file("weights.pt")
-            | {"pytorch_version": torch.__version__.split("+")[0]},
-        },
         "config": {"cartocell_bmz": use.model_dump(mode="json")},
     }
 

@@ -13,6 +13,7 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.labels import encode_stack
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.report.overlay import draw_overlay
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import official_test, replay
@@ -32,7 +33,7 @@ _TEST_OUTPUT_STEP = 2.0**-12
 
 def build_package(
     network: nn.Module, recipe: Recipe, card: Card, *, official: bool = True
-) -> Package:
+) -> Package[Description]:
     """Export both weight formats, and check them against torch.
 
     `official=False` leaves out `bioimageio test`, which takes minutes for the paper's network.
@@ -43,28 +44,34 @@ def build_package(
         maps = network(torch.from_numpy(stretch_contrast(raw))[None, None]).numpy()
     rounded = (maps / _TEST_OUTPUT_STEP).round() * _TEST_OUTPUT_STEP
     sample = (maps[0] * 255).round().astype(np.uint8).swapaxes(0, 1)
+    example, free = torch.zeros(1, 1, 16, 16, 16), {0: "batch", 2: "z", 3: "y", 4: "x"}
     files = {
-        "weights.onnx": to_onnx(network),
-        "weights.pt": to_torchscript(network),
-        "test_input.npy": _saved(np.save, raw[None, None]),
-        "test_output.npy": _saved(np.save, rounded),
+        "weights.onnx": to_onnx(network, example, ("raw", "maps"), free),
+        "weights.pt": to_torchscript(network, example),
+        "test_input.npy": saved(np.save, raw[None, None]),
+        "test_output.npy": saved(np.save, rounded),
         "sample_input.tif": encode_stack(raw.astype(np.uint16), WORKING_VOXEL_SIZE),
         "sample_output.tif": encode_stack(sample, WORKING_VOXEL_SIZE, "ZCYX"),
         "README.md": model_card(card, recipe).encode(),
     }
     rdf = describe(card, recipe, files)
-    files["rdf.yaml"] = yaml.safe_dump(rdf, sort_keys=False, allow_unicode=True).encode()
     decode = DECODERS[rdf["config"]["cartocell_bmz"]["decoder"]]
     cells = decode(dict(zip(recipe.map_weights, maps[0], strict=True)), WORKING_VOXEL_SIZE)
     cover = draw_overlay(raw[None], cells, cavities(cells > 0), WORKING_VOXEL_SIZE)
-    files["cover.png"] = _saved(lambda file, image: image.save(file, "PNG"), cover)
+    files["cover.png"] = saved(lambda file, image: image.save(file, "PNG"), cover)
 
-    package = Package.of(files, card.name)
+    package: Package[Description] = as_package(rdf, files)
     replay(Model(package, "cpu"))
     if official:
         official_test(package, "onnx")
         official_test(package, "torchscript")
     return package
+
+
+def as_package(rdf: dict[str, Any], files: dict[str, bytes]) -> Package[Any]:
+    """Join a description and the files that it names."""
+    text = yaml.safe_dump(rdf, sort_keys=False, allow_unicode=True)
+    return Package.of(files | {"rdf.yaml": text.encode()}, rdf["name"])
 
 
 def _test_stack() -> Array:
@@ -75,7 +82,8 @@ def _test_stack() -> Array:
     )
 
 
-def _saved(save: Callable[..., Any], content: Any, **options: Any) -> bytes:
+def saved(save: Callable[..., Any], content: Any, **options: Any) -> bytes:
+    """Give what `save` writes to a file."""
     file = io.BytesIO()
     save(file, content, **options)
     return file.getvalue()

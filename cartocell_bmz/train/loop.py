@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.runtime.engine import usable_cores
+from cartocell_bmz.train.backends import suits_bfloat16
 from cartocell_bmz.train.muon import Muon
 from cartocell_bmz.train.networks import NETWORKS
 from cartocell_bmz.train.patches import Patches, Place, grid_places
@@ -126,16 +127,6 @@ def _places(recipe: Recipe, patches: Patches, rng: np.random.Generator, count: i
     return [grid[index] for index in np.resize(rng.permutation(len(grid)), count)]
 
 
-def pick_device(wanted: str) -> torch.device:
-    """Resolve `auto`, `cpu` or `cuda` for torch."""
-    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        cause = "it finds no NVIDIA GPU" if torch.version.cuda else "it is a CPU-only build"
-        raise UsageError(f"torch {torch.__version__} cannot use CUDA: {cause}. Give --device cpu.")
-    return torch.device("cuda")
-
-
 def _optimisers(recipe: Recipe, network: nn.Module) -> list[torch.optim.Optimizer]:
     if recipe.network == "paper":
         return [torch.optim.Adam(network.parameters(), recipe.rate, eps=1e-7)]
@@ -167,16 +158,8 @@ def _prepare_step(
                 module.eval()
 
 
-def _suits_bfloat16(images: Tensor) -> bool:
-    """Say whether the processor has it. It then nearly doubles the speed, and otherwise crawls."""
-    if images.is_cuda:
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    # On a CPU, torch 2.13 gets the gradients wrong for layers that are two voxels deep.
-    return images.shape[2] >= 48 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def _loss(recipe: Recipe, network: nn.Module, images: Tensor, labelled: Labelled) -> Tensor:
-    with torch.autocast(images.device.type, torch.bfloat16, enabled=_suits_bfloat16(images)):
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=suits_bfloat16(images)):
         logits = network(images.contiguous(memory_format=torch.channels_last_3d))
     return loss_of(logits, labelled, recipe.map_weights)
 

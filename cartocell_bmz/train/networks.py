@@ -106,7 +106,12 @@ class CompactUNet(nn.Module):
 NETWORKS: dict[Network, type[nn.Module]] = {"compact": CompactUNet, "paper": PaperUNet}
 
 
+def fixed_copy(network: nn.Module) -> nn.Module:
+    """Copy a network to the CPU, as it runs for prediction."""
+    fixed: nn.Module = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return fixed.eval()
+
+
 def for_inference(network: nn.Module) -> nn.Module:
-    """Copy a network to the CPU, fixed, and giving probabilities."""
-    fixed = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    return nn.Sequential(fixed, nn.Sigmoid()).eval()
+    """Give a fixed copy of a U-Net that ends in probabilities."""
+    return nn.Sequential(fixed_copy(network), nn.Sigmoid()).eval()

@@ -5,29 +5,29 @@ import warnings
 
 import onnx
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import Shape
 
 OPSET = 17
 _IR_VERSION = 8
 
 
-def to_onnx(network: nn.Module, tile: Shape | None = None) -> bytes:
-    """Export for stacks of any size, or for a `tile` of one size only."""
+def to_onnx(
+    network: nn.Module, example: Tensor, names: tuple[str, str], free: dict[int, str]
+) -> bytes:
+    """Export with these `names` for input and output, and any size along the `free` axes."""
     file = io.BytesIO()
-    free = {0: "batch"} if tile else {0: "batch", 2: "z", 3: "y", 4: "x"}
     with warnings.catch_warnings():
         # Only the deprecated exporter writes what deepImageJ's ONNX Runtime 1.12 loads.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             network,
-            (torch.zeros(1, 1, *(tile or (16, 16, 16))),),
+            (example,),
             file,  # type: ignore[arg-type]
-            input_names=["raw"],
-            output_names=["maps"],
-            dynamic_axes={"raw": free, "maps": free},
+            input_names=names[:1],
+            output_names=names[1:],
+            dynamic_axes=dict.fromkeys(names, free),
             opset_version=OPSET,
             dynamo=False,
             # Folding would lose the weights' names, by which training goes on from a package.

@@ -10,6 +10,7 @@ import h5py
 import torch
 
 from cartocell_bmz.errors import UsageError
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.package import PAPER_MODEL, Package
 from cartocell_bmz.train.card import Card
 from cartocell_bmz.train.export import build_package
@@ -30,7 +31,7 @@ _CONVOLUTIONS = [
 _TRANSPOSED = ["enlarge2", "enlarge1"]
 
 
-def import_paper_model(source: Path) -> Package:
+def import_paper_model(source: Path) -> Package[Description]:
     """Convert the authors' wheel or `.h5` file, once its checksum is found right."""
     card = Card(
         PAPER_MODEL,

@@ -17,13 +17,15 @@ from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model, load_model
 from cartocell_bmz.runtime.package import Package
+from cartocell_bmz.train.backends import pick_device
 from cartocell_bmz.train.card import Card, check_name
 from cartocell_bmz.train.examples import FromLabels, from_labels, from_model
 from cartocell_bmz.train.export import build_package
 from cartocell_bmz.train.judging import Judge
-from cartocell_bmz.train.loop import Lesson, OnStep, fit, pick_device
+from cartocell_bmz.train.loop import Lesson, OnStep, fit
 from cartocell_bmz.train.recipe import Recipe
 from cartocell_bmz.train.starting import weights_in
 from cartocell_bmz.train.supply import simulated_validation
@@ -42,7 +44,7 @@ class Order:
     folder: Path
     name: str
     recipe: Recipe
-    start: Package | None
+    start: Package[Description] | None
     device: Device
 
 

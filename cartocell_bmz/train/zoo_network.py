@@ -11,14 +11,16 @@ import torch
 from torch import nn
 
 from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import replay
+from cartocell_bmz.train.backends import import_torchvision
 from cartocell_bmz.train.onnx_file import OPSET, to_onnx
 from cartocell_bmz.train.zoo_package import ZooPackage
 
 
-def run_and_convert(source: ZooPackage) -> Package:
+def run_and_convert(source: ZooPackage) -> Package[Description]:
     """Build the network, export it, and hold the result to the source's own test tensors."""
     weights = _state_dict(source)
     with _running(source) as module:
@@ -26,7 +28,9 @@ def run_and_convert(source: ZooPackage) -> Package:
         network: nn.Module = getattr(module, architecture.callable)(**architecture.kwargs)
         network.load_state_dict(weights)
         with torch.no_grad():
-            onnx = to_onnx(network.eval(), source.tile)
+            onnx = to_onnx(
+                network.eval(), torch.zeros(1, 1, *source.tile), ("raw", "maps"), {0: "batch"}
+            )
     package = source.converted(onnx, OPSET)
     try:
         replay(Model(package, "cpu"))
@@ -58,6 +62,7 @@ def _running(source: ZooPackage) -> Iterator[ModuleType]:
         with warnings.catch_warnings():
             # Users can do nothing about these, and the test tensors judge the result.
             warnings.simplefilter("ignore")
+            import_torchvision()
             exec(compile(source.files[name], name, "exec"), vars(module))
             yield module
     except ModuleNotFoundError as error:

@@ -153,7 +153,7 @@ class ZooPackage:
             raise ValueError("the input must have a fixed size")
         return z, y, x
 
-    def converted(self, onnx: bytes, opset: int) -> Package:
+    def converted(self, onnx: bytes, opset: int) -> Package[Description]:
         """Put ONNX weights in the place of the code and the state dict."""
         rdf = self.rdf
         documentation = self._held([rdf.documentation] if rdf.documentation else [])
@@ -200,7 +200,7 @@ class ZooPackage:
                 )
             check_checksum(self.files, file.source, file.sha256, str(self.path))
 
-    def _check_test_tensors(self, package: Package) -> None:
+    def _check_test_tensors(self, package: Package[Description]) -> None:
         given = load_test_tensor(package, package.description.inputs[0])
         maps = load_test_tensor(package, package.description.outputs[0])
         if given.shape != (1, *self.tile) or maps.shape != (len(_MAPS), *self.tile):

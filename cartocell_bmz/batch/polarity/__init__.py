@@ -1,0 +1,1 @@
+"""The `polarity` command: its work on one image, its ratings, and its tables."""

@@ -1,0 +1,92 @@
+"""The polarity work on one image, from its file to its record and its files' bytes."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cartocell_bmz.batch.records import Record, stored
+from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.columns import as_declared
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.io.labels import encode_labels
+from cartocell_bmz.io.source import Source
+from cartocell_bmz.polarity.columns import tables
+from cartocell_bmz.polarity.find import SMALLEST_SPHEROID_UM2
+from cartocell_bmz.polarity.roles import parse_roles
+from cartocell_bmz.polarity.spheroids import Survey, survey
+from cartocell_bmz.polarity.table import spheroid_rows
+from cartocell_bmz.report.spheroid_views import draw_outlines, slices_script, view_of
+from cartocell_bmz.runtime.classifier import Classifier
+
+
+def read_roles(source: Source, settings: ImageSettings) -> tuple[dict[str, int], VoxelSize]:
+    """Find each role's channel, counted from 0, and the voxel size, without reading any voxel."""
+    source.check_size(may_be_flat=True)
+    indices = {}
+    for role, channel in parse_roles(settings.channel).items():
+        try:
+            (indices[role],) = source.channel_indices([channel])
+        except CartoCellError as error:
+            raise CartoCellError(
+                f"It has no channel '{channel}' for {role}; its channels are "
+                f"{source.channel_list}. Correct --channels, or its row of the sample sheet."
+            ) from error
+    if len(set(indices.values())) < len(indices):
+        raise CartoCellError("Two roles name the same one of its channels. Correct --channels.")
+    return indices, source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
+
+
+def survey_of(source: Source, settings: ImageSettings) -> Survey:
+    """Read a stack, and find and measure its spheroids."""
+    indices, voxel_size = read_roles(source, settings)
+    raw = {role: source.read_channel(index) for role, index in indices.items()}
+    return survey(raw, voxel_size, middle=settings.middle_plane, whole_frame=settings.whole_frame)
+
+
+def classified(source: Source, record: Record, classifier: Classifier) -> dict[str, bytes]:
+    """Fill in the record, and give the content of the image's files by kind."""
+    indices, voxel_size = read_roles(source, record.settings)
+    found, groups = survey_of(source, record.settings), classifier.description.groups
+    rows = spheroid_rows(found, classifier.vote, groups)
+    record.roles = {
+        role: f"{n + 1} {source.channel_names[n]}".strip() for role, n in indices.items()
+    }
+    record.tables = {
+        "polarity": stored(as_declared(tables(groups)["polarity"], pd.DataFrame(rows)))
+    }
+    record.spheroid_views = [
+        view_of(spheroid, _key(record, row))
+        for spheroid, row in zip(found.spheroids, rows, strict=True)
+    ]
+    if found.small_objects:
+        record.notes.append(
+            f"Objects under {SMALLEST_SPHEROID_UM2} µm², left out as debris: {found.small_objects}."
+        )
+    labels = found.labels()
+    files = {
+        "labels": encode_labels(_on_pixels(labels, source.shape[1:])[None], voxel_size),
+        "overlay": draw_outlines(found, labels),
+        "slices": slices_script(found, record.spheroid_views, voxel_size[0]),
+    }
+    record.channel_names = list(source.channel_names)
+    record.status, record.labels_sha256 = "ok", hashlib.sha256(files["labels"]).hexdigest()
+    return files
+
+
+def _key(record: Record, row: Mapping[str, Any]) -> str:
+    """Name a spheroid by its pixels and its place, so that a rating outlives names and numbers."""
+    pixels = f"{record.source_sha256} {record.position} {record.time}"
+    digest = hashlib.sha256(pixels.encode()).hexdigest()[:12]
+    return f"k{digest}_{row['centre_y_um']:.0f}_{row['centre_x_um']:.0f}"
+
+
+def _on_pixels(labels: Array, shape: tuple[int, ...]) -> Array:
+    nearest = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(shape, labels.shape, strict=True)
+    )
+    return np.asarray(labels[np.ix_(*nearest)])

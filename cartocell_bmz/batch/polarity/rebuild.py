@@ -1,0 +1,104 @@
+"""From a polarity results folder's records and ratings to its tables, report and rating page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import pandas as pd
+
+from cartocell_bmz.batch.design import Study, plan_study
+from cartocell_bmz.batch.polarity import tables as build
+from cartocell_bmz.batch.polarity.ratings import Ratings, keep_ratings, place_ratings, rating_files
+from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.validity import check_still_valid, methods_of
+from cartocell_bmz.columns import as_declared
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.ratings import group_named
+from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.polarity import columns
+from cartocell_bmz.report.polarity_page import PolarityContent, render_rating_page, render_report
+from cartocell_bmz.report.share_plot import draw_shares
+from cartocell_bmz.stats.shares import group_shares
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A results folder, read."""
+
+    records: list[Record]
+    study: Study
+    groups: list[str]
+    """The model's, then the user's own."""
+    images: pd.DataFrame
+    spheroids: pd.DataFrame
+    ratings: Ratings
+
+
+def read_experiment(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> Experiment:
+    """Read the records, take in any new ratings, and lay all ratings over the model's groups."""
+    assert run.model
+    records, study = list(results.records(run)), plan_study(run.settings, run.sheet, run.images, 0)
+    for record in records:
+        check_still_valid(record, run, study)
+    groups = list(dict.fromkeys([*run.model.groups, *_own_groups(run)]))
+    images = build.image_table(records, study)
+    spheroids = build.spheroid_table(records, images, study)
+    place_ratings([*rating_files(results), *new_ratings], spheroids, groups)
+    for path in new_ratings:
+        keep_ratings(results, path, spheroids, groups)
+    ratings = place_ratings(rating_files(results), spheroids, groups)
+    return Experiment(
+        records, study, groups, images, build.with_ratings(spheroids, ratings), ratings
+    )
+
+
+def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.DataFrame:
+    """Write all that follows from the records, and give the `images.csv` table."""
+    assert run.model
+    read = read_experiment(results, run, new_ratings)
+    spheroids, declared = read.spheroids, columns.tables(run.model.groups)
+    shares = group_shares(spheroids[spheroids["group"] != ""], read.groups)
+    tables = {"tests": build.share_tests(spheroids, read.groups, read.study)}
+    extra = [column for column in read.study.sheet_columns.values() if column != "condition"]
+    for name, table in (("images", read.images), ("polarity", spheroids), ("shares", shares)):
+        tables[name] = as_declared(declared[name], table)
+        for column in reversed(extra if name != "shares" else []):
+            tables[name].insert(
+                tables[name].columns.get_loc("condition") + 1, column, table[column]
+            )
+
+    for path in results.rebuilt_files("polarity"):
+        path.unlink(missing_ok=True)
+    results.write_run(run)
+    for name, table in tables.items():
+        write_csv(results.table(name), table)
+    if len(shares):
+        results.list_figures(["shares.png", "shares.svg", "shares.csv"])
+        draw_shares(shares, read.groups).save(results.figures / "shares")
+        write_csv(results.figures / "shares.csv", tables["shares"])
+    shuffled = build.in_rating_order(spheroids)
+    content = PolarityContent(
+        title=results.folder.resolve().name,
+        images=tables["images"],
+        spheroids=spheroids,
+        shares=tables["shares"],
+        tests=tables["tests"],
+        groups=read.groups,
+        rated_groups=_own_groups(run) or run.model.groups,
+        shuffled=shuffled,
+        sample_size=len(list(takewhile(read.ratings.by_row.__contains__, shuffled.index))),
+        raters=read.ratings.by_row,
+        unplaced=read.ratings.unplaced,
+        unused_columns=read.study.unused_columns,
+        methods=methods_of(run, read.records),
+    )
+    write_bytes(results.report, render_report(content, results.figures).encode())
+    write_bytes(results.rating_page, render_rating_page(content).encode())
+    return tables["images"]
+
+
+def _own_groups(run: Run) -> list[str]:
+    assert run.model
+    return [group_named(name, run.model.groups) for name in run.settings.groups]

@@ -1,0 +1,119 @@
+"""A polarity experiment's tables, rebuilt from the records, the sample sheet and the ratings."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from cartocell_bmz.batch.design import ONE_CONDITION, Study
+from cartocell_bmz.batch.polarity.ratings import Ratings
+from cartocell_bmz.batch.records import Record
+from cartocell_bmz.io.ratings import REJECTED
+from cartocell_bmz.polarity.classify import SEPARATOR
+from cartocell_bmz.polarity.columns import key_of
+from cartocell_bmz.stats.agreement import consensus
+from cartocell_bmz.stats.experiment import SHARE_OF, run_tests
+
+_NO_SPHEROID = "No spheroid was found. If there are some, check the voxel size and --channels."
+_SETTLED_BY_A_RATING = ("doubtful", "models_disagree")
+
+
+def image_table(records: Sequence[Record], study: Study) -> pd.DataFrame:
+    """Give a row for each image, with conditions in the sheet's order."""
+    rows = []
+    for record in records:
+        sheet = study.rows[record.image].values if study.rows else {"condition": ONE_CONDITION}
+        rows.append(
+            record.model_dump(include={"image", "status", "reason", "source"})
+            | {column: sheet[key] for key, column in study.sheet_columns.items()}
+            | dict(
+                zip(
+                    ("voxel_z_um", "voxel_y_um", "voxel_x_um"),
+                    record.voxel_size_um or (),
+                    strict=False,
+                )
+            )
+            | {
+                "condition": sheet["condition"],
+                "spheroid_count": len(record.spheroid_views) if record.status == "ok" else None,
+                "roles": ", ".join(f"{role} = {name}" for role, name in record.roles.items()),
+                "notes": " ".join(record.notes),
+            }
+        )
+    order = [row.values["condition"] for row in study.rows.values()] or [ONE_CONDITION]
+    return pd.DataFrame(rows).sort_values(
+        "condition", key=lambda column: column.map(order.index), kind="stable", ignore_index=True
+    )
+
+
+def spheroid_table(records: Sequence[Record], images: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """Give a row for each spheroid, and one with the reason for each image that has none."""
+    rows = []
+    for record in records:
+        own = pd.DataFrame(record.tables.get("polarity", {})).to_dict("records")
+        for row, view in zip(own, record.spheroid_views, strict=True):
+            # Cysts are not tracked, so a position over time is one specimen.
+            specimen = (
+                f"{record.source}/{record.position}"
+                if record.time
+                else f"{record.image}/{row['spheroid']}"
+            )
+            rows.append(
+                row | {"image": record.image, "key": view.key, "view": view, "specimen": specimen}
+            )
+        if not own:
+            rows.append({"image": record.image, "reason": record.reason or _NO_SPHEROID})
+    table = pd.DataFrame(rows)
+    needed = [
+        "spheroid",
+        "model_group",
+        "flags",
+        "probability",
+        "radius_um",
+        "key",
+        "view",
+        "specimen",
+    ]
+    table = table.reindex(columns=list(dict.fromkeys([*table, *needed])))
+    described = images[list(dict.fromkeys(["image", "condition", *study.sheet_columns.values()]))]
+    return described.merge(table, on="image").astype({"flags": "string", "model_group": "string"})
+
+
+def with_ratings(spheroids: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
+    """Settle each spheroid's group and status. A majority of its raters overrides the model."""
+    settled = []
+    for row in spheroids.fillna({"flags": "", "model_group": ""}).itertuples():
+        group, origin, reason = row.model_group, "model", row.reason
+        flags, rated = [flag for flag in row.flags.split(SEPARATOR) if flag], None
+        if row.Index in ratings.by_row:
+            rated = consensus(list(ratings.by_row[row.Index].values()))
+            if rated:
+                group, origin, reason = rated, "rating", ""
+                flags = [flag for flag in flags if flag not in _SETTLED_BY_A_RATING]
+            else:
+                flags.append("raters_disagree")
+        if group == REJECTED:
+            group, reason = "", "It was rejected by its raters."
+        status = "excluded" if not group else "flagged" if flags else "ok"
+        settled.append((group, origin * bool(group), status, SEPARATOR.join(flags), reason, rated))
+    names = ["group", "group_from", "status", "flags", "reason", "rated_group"]
+    return spheroids.assign(**pd.DataFrame(settled, spheroids.index, names))
+
+
+def in_rating_order(spheroids: pd.DataFrame) -> pd.DataFrame:
+    """Shuffle the classified spheroids, always alike. Any run from the start is a random sample."""
+    classified = spheroids[spheroids["model_group"].fillna("") != ""]
+    return classified.sort_values(
+        "key", key=lambda keys: keys.map(lambda key: hashlib.sha256(key.encode()).hexdigest())
+    )
+
+
+def share_tests(spheroids: pd.DataFrame, groups: Sequence[str], study: Study) -> pd.DataFrame:
+    """Compare each group's share between conditions, culture by culture if there are any."""
+    grouped = spheroids[spheroids["group"] != ""]
+    shares = {f"{SHARE_OF}{key_of(group)}": grouped["group"] == group for group in groups}
+    design = replace(study.design, features=list(shares))
+    if design.control not in set(grouped["condition"]):
+        design = replace(design, control=None)
+    return run_tests(grouped.assign(**shares), design).replace({"unit": {"cyst": "spheroid"}})

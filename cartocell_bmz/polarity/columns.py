@@ -1,0 +1,77 @@
+"""Every column of a polarity results folder, declared once."""
+
+import re
+from collections.abc import Sequence
+
+from cartocell_bmz.columns import Column
+from cartocell_bmz.polarity.features import FEATURES
+
+_IMAGE = Column("image", "The image's name, which its files in the results carry too.", "string")
+_CONDITION = Column("condition", "From the sample sheet, whose other columns follow.", "string")
+
+
+def key_of(group: str) -> str:
+    """Spell a group as part of a column's name: `multi-lumen` becomes `multi_lumen`."""
+    return re.sub(r"[\W_]+", "_", group.casefold()).strip("_")
+
+
+def tables(groups: Sequence[str]) -> dict[str, list[Column]]:
+    """Give each table's columns, in order, for a model with these groups."""
+    by_whom = {
+        "model": "The group by the bagged trees and the CNN together, whatever raters say.",
+        "tree": "By the single tree.",
+        "trees": "By the bagged trees.",
+        "cnn": "By the CNN.",
+    }
+    return {
+        "polarity": [
+            _IMAGE,
+            Column("spheroid", "Its id in the label image. Empty if the image has none.", "Int64"),
+            _CONDITION,
+            Column("group", "The raters' if it has been rated, else the model's.", "string"),
+            Column("group_from", "`rating` or `model`.", "string"),
+            Column("status", "`ok`, `flagged`, or `excluded` if it has no group.", "string"),
+            Column("flags", "What is doubtful, separated by `;`.", "string"),
+            Column("reason", "Why it has no group.", "string"),
+            *(Column(f"{who}_group", text, "string") for who, text in by_whom.items()),
+            Column("probability", "That of `model_group`."),
+            *(
+                Column(f"{start}{key_of(group)}", text, family=f"{start}GROUP")
+                for start, text in (
+                    ("p_", "Each group's probability."),
+                    ("trees_p_", "The same by the bagged trees alone."),
+                    ("cnn_p_", "The same by the CNN alone."),
+                )
+                for group in groups
+            ),
+            *(
+                Column(name, text, "Int64" if "particles" in name else "float64")
+                for name, text in FEATURES.items()
+            ),
+            Column("centre_y_um", "Its centre along y, from the first pixel's centre."),
+            Column("centre_x_um", "Likewise along x."),
+            Column("equator_slice", "The slice at its equator, counted from 1.", "Int64"),
+            Column("radius_um", "The largest distance from its centre to its outline."),
+            Column("area_um2", "Within its outline."),
+        ],
+        "shares": [
+            _CONDITION,
+            Column("replicate", "The culture. Empty in the row for the whole condition.", "string"),
+            Column("group", "The group that is counted.", "string"),
+            Column("count", "Spheroids of that group.", "Int64"),
+            Column("out_of", "Spheroids that have a group.", "Int64"),
+            Column("share", "Their share. For a whole condition, the mean over its cultures."),
+            Column("share_low", "Lower end of its 95% confidence interval."),
+            Column("share_high", "Its upper end."),
+        ],
+        "images": [
+            *(_IMAGE, _CONDITION),
+            Column("status", "`ok`, or `failed` if it could not be read or processed.", "string"),
+            Column("reason", "Why it failed, and what to do.", "string"),
+            Column("spheroid_count", "Spheroids in the image, with a group or not.", "Int64"),
+            Column("roles", "Which channel was taken for which stain.", "string"),
+            *(Column(f"voxel_{a}_um", f"The spacing along {a}.") for a in "zyx"),
+            Column("notes", "What was left out.", "string"),
+            Column("source", "The file that it came from.", "string"),
+        ],
+    }

@@ -1,0 +1,162 @@
+"""Finding the spheroids of a field, and each one's equator. Arrays are on `PIXEL_UM` pixels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+from skimage.morphology import h_maxima
+from skimage.segmentation import watershed
+
+from cartocell_bmz.grid import Array
+
+PIXEL_UM = 0.325
+"""Twice the paper's pixel. Every image is brought to it, whatever its own."""
+
+SMALLEST_SPHEROID_UM2 = 180
+"""A disc of 15 µm: more than one cell."""
+
+_COARSE = 3
+_NECK_DEPTH = 0.22
+_ABOVE_NOISE = 6
+_WINDOW_IN_RADII = 1.5
+_GAP_PIXELS = 4
+_THINNEST_LOBE = 0.35
+
+Stacks = Mapping[str, Array]
+"""A (z, y, x) stack for each role."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One spheroid within a window three of its radii wide."""
+
+    window: tuple[slice, slice]
+    mask: Array
+    elsewhere: Array
+    """The part of the window that other objects take."""
+
+    @cached_property
+    def centre(self) -> Array:
+        """Its centre of mass in the window, as y and x."""
+        return np.asarray(np.argwhere(self.mask).mean(axis=0))
+
+    @cached_property
+    def place(self) -> Array:
+        """The same in the whole image."""
+        return np.asarray(self.centre + [side.start for side in self.window])
+
+    @cached_property
+    def radius(self) -> float:
+        """The largest distance from its centre to its outline."""
+        return float(np.linalg.norm(np.argwhere(self.mask) - self.centre, axis=1).max() + 0.5)
+
+
+def find_spheroids(stacks: Stacks) -> tuple[list[Outline], int]:
+    """Outline every spheroid, row by row, and count the objects that are too small to be one."""
+    projections = [ndimage.gaussian_filter(_brightest(stack), 1) for stack in stacks.values()]
+    lit = [above for above in map(_above_background, projections) if above is not None]
+    if not lit:
+        return [], 0
+    total = np.sum(lit, axis=0)
+    coarse = _objects(total)
+    objects = coarse.repeat(_COARSE, 0).repeat(_COARSE, 1)[: total.shape[0], : total.shape[1]]
+    found = list(_outlines(total, objects))
+    large = [each for each in found if each.mask.sum() * PIXEL_UM**2 >= SMALLEST_SPHEROID_UM2]
+    return large, len(found) - len(large)
+
+
+def _brightest(stack: Array) -> Array:
+    """Project by the maximum, of pairs of planes so that noise does not pile up."""
+    return np.asarray((stack[1:] + stack[:-1]).max(axis=0) / 2 if len(stack) > 3 else stack.mean(0))
+
+
+def _above_background(projection: Array) -> Array | None:
+    """Scale a channel from its background to its usual brightness; None if it has only noise."""
+    smooth = ndimage.gaussian_filter(projection, 1.5)
+    background, peak = (
+        np.percentile(smooth, 8),
+        np.sort(smooth, axis=None)[-smooth.size // 2000 - 30],
+    )
+    noise = 1.5 * np.median(np.abs(projection - smooth))
+    if peak - background <= max(_ABOVE_NOISE * noise, 1e-4 * abs(peak)):
+        return None
+    # Gains are arbitrary, and one bright speck or lumen must not outweigh the cells.
+    root = np.sqrt((smooth - background).clip(0))
+    usual = np.median(smooth[root > threshold_otsu(root)]) - background
+    return np.asarray(((projection - background) / usual).clip(0, 1.5))
+
+
+def _objects(total: Array) -> Array:
+    """Number the bright lumps on a coarse grid, and part those that meet at a neck."""
+    light = ndimage.gaussian_filter(total, 2)[::_COARSE, ::_COARSE]
+    compressed = light**0.7
+    level = threshold_otsu(compressed)
+    # A dim spheroid is judged by its own brightness, but the haze round a bright one is not.
+    nearby = ndimage.maximum_filter(ndimage.gaussian_filter(compressed, 4), 41)
+    bright = compressed > np.clip(0.55 * nearby, 0.5 * level, level)
+    solid = ndimage.binary_fill_holes(_closed(bright, 2))
+    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid), 1)
+    cores = h_maxima(np.log(depth + 1), _NECK_DEPTH) & solid
+    return np.asarray(watershed(-depth, ndimage.label(cores, np.ones((3, 3)))[0], mask=solid))
+
+
+def _outlines(total: Array, objects: Array) -> Iterator[Outline]:
+    """Apply the paper's rule to each object: keep what is brighter than its window's mean."""
+    for number, box in enumerate(ndimage.find_objects(objects), start=1):
+        if box is None:
+            continue
+        half = _WINDOW_IN_RADII * max(side.stop - side.start for side in box) / 2
+        middles = [(side.start + side.stop) / 2 for side in box]
+        y, x = (slice(max(round(middle - half), 0), round(middle + half)) for middle in middles)
+        near, light = objects[y, x], total[y, x]
+        distance, nearest = ndimage.distance_transform_edt(near == 0, return_indices=True)
+        is_own = near[*nearest] == number
+        # Where the frame ends early, the rest of the window counts as background.
+        mean = light[is_own].sum() / (2 * half) ** 2
+        mask = _closed((light > mean) & is_own & (distance < 2 * _COARSE), _GAP_PIXELS)
+        pieces = ndimage.label(_without_debris(ndimage.binary_fill_holes(mask & is_own)))[0]
+        if pieces.any():
+            largest = np.bincount(pieces.ravel())[1:].argmax() + 1
+            yield Outline((y, x), pieces == largest, ~is_own & (distance < 2 * _COARSE))
+
+
+def _without_debris(mask: Array) -> Array:
+    """Take off what clings to a lump and is far thinner than it."""
+    depth = ndimage.distance_transform_edt(mask)
+    if not mask.any() or mask.all():
+        return mask
+    reach = _THINNEST_LOBE * depth.max()
+    return np.asarray(mask & (ndimage.distance_transform_edt(depth < reach) < reach + 1))
+
+
+def _closed(mask: Array, radius: int) -> Array:
+    if not mask.any():
+        return mask
+    grown = ndimage.distance_transform_edt(~np.pad(mask, radius + 1)) <= radius
+    inner = slice(radius + 1, -radius - 1)
+    return np.asarray((ndimage.distance_transform_edt(grown) > radius)[inner, inner])
+
+
+def find_equator(stacks: Stacks, outline: Outline) -> float:
+    """Give the plane, counted from 0, round which the spheroid's rim is in focus.
+
+    Only planes near the equator reach out to the rim. Detail counts, not light, which haze spreads.
+    """
+    count = len(next(iter(stacks.values())))
+    if count < 3:
+        return (count - 1) / 2
+    depth = ndimage.distance_transform_edt(np.pad(outline.mask, 1))[1:-1, 1:-1]
+    rim, score = outline.mask & (depth < 0.25 * depth.max() + 2), np.zeros(count)
+    for stack in stacks.values():
+        smooth = ndimage.uniform_filter(stack[:, *outline.window], (1, 3, 3))
+        detail = np.sqrt(
+            ((smooth - ndimage.uniform_filter(smooth, (1, 9, 9)))[:, rim] ** 2).mean(1)
+        )
+        score += (detail - detail.min()) / (detail.max() or 1)
+    weights = (score - 0.4 * score.max()).clip(0)
+    return (
+        float(np.average(np.arange(count), weights=weights)) if weights.any() else (count - 1) / 2
+    )

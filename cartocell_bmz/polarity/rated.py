@@ -1,0 +1,25 @@
+"""A spheroid whose group is known, as the classifiers learn from it or are scored on it."""
+
+from dataclasses import dataclass
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.polarity.roles import Stains
+
+
+@dataclass(frozen=True)
+class Seen:
+    """All that the classifiers are told of one spheroid."""
+
+    features: dict[str, float]
+    picture: Array
+    stains: Stains
+
+
+@dataclass(frozen=True)
+class Rated:
+    """A spheroid with its true group."""
+
+    seen: Seen
+    group: str
+    experiment: str
+    """Spheroids of one experiment are alike, so validation leaves them out together."""

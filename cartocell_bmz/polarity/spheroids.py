@@ -1,0 +1,159 @@
+"""One image to its spheroids, each measured and pictured, or with the reason why it cannot be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.intensity import saturation_level
+from cartocell_bmz.memory import require_memory
+from cartocell_bmz.polarity.features import Section, measure_features
+from cartocell_bmz.polarity.find import PIXEL_UM, Outline, Stacks, find_equator, find_spheroids
+from cartocell_bmz.polarity.picture import squares
+from cartocell_bmz.segment.prepare import check_finite
+from cartocell_bmz.segment.resample import resample_image
+
+_PIXEL_RANGE_UM = (0.02, 2.5)
+_MOST_SATURATED = 0.2
+_LEAST_SIGNAL_IN_NOISE = 4
+_MOST_EDGE_IN_RADII = 1.3
+_EQUATOR_MARGIN_UM = 1.5
+_LARGEST_RADIUS_UM = 150
+
+
+@dataclass(frozen=True)
+class Spheroid:
+    """What is known of one spheroid before it is classified."""
+
+    section: Section
+    equator: float
+    """Its plane, counted from 0."""
+    features: dict[str, float]
+    picture: Array
+    """(y, x, role) bytes of the equatorial projection."""
+    flags: list[str]
+    reason: str
+    """Why it can be given no group; empty if it can."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The spheroids of one image, and its stacks on `PIXEL_UM` pixels."""
+
+    stacks: Stacks
+    spheroids: list[Spheroid]
+    small_objects: int
+    pixel: Array
+    """The image's own, as y and x in µm."""
+    scale: Array
+    """Those of `stacks`, which rounding sets a little apart from `PIXEL_UM`."""
+
+    def labels(self) -> Array:
+        """Number the spheroids on a (y, x) image."""
+        labels = np.zeros(self.stacks["nuclei"].shape[1:], np.uint16)
+        for number, spheroid in enumerate(self.spheroids, start=1):
+            outline = spheroid.section.outline
+            labels[outline.window][outline.mask] = number
+        return labels
+
+
+def survey(
+    raw: Mapping[str, Array],
+    voxel_size: VoxelSize,
+    *,
+    middle: bool = False,
+    whole_frame: bool = False,
+) -> Survey:
+    """Find and measure the spheroids in a (z, y, x) stack for each role.
+
+    `middle` takes the stack's middle plane as every equator, and `whole_frame` sets the actin
+    threshold by the frame's size. Both are as in the paper.
+    """
+    z_step, *pixel = voxel_size
+    if not _PIXEL_RANGE_UM[0] <= min(pixel) <= max(pixel) <= _PIXEL_RANGE_UM[1]:
+        raise CartoCellError(
+            f"Pixels of {pixel[0]:g} x {pixel[1]:g} µm cannot show a spheroid's polarity; the "
+            f"limits are {_PIXEL_RANGE_UM[0]} and {_PIXEL_RANGE_UM[1]} µm. If it is wrong, give "
+            "--voxel-size Z Y X --force-voxel-size."
+        )
+    planes, *sides = raw["nuclei"].shape
+    shape = (planes, *(max(round(n * p / PIXEL_UM), 8) for n, p in zip(sides, pixel, strict=True)))
+    require_memory((4 * len(raw) * planes + 4 * planes + 60) * shape[1] * shape[2], "This field")
+    for stack in raw.values():
+        check_finite(stack)
+    stacks = {role: resample_image(stack, shape) for role, stack in raw.items()}
+    outlines, small_objects = find_spheroids(stacks)
+    spheroids = []
+    for outline in outlines:
+        equator = (planes - 1) // 2 if middle else find_equator(stacks, outline)
+        section = Section.of(stacks, outline, equator, z_step)
+        edge = _edge_contact(outline, shape[1:])
+        room = min(equator, planes - 1 - equator) * z_step
+        holds = {
+            "cut_by_edge": edge > 0,
+            "touching": (
+                ndimage.binary_dilation(outline.mask, iterations=3) & outline.elsewhere
+            ).any(),
+            "equator_at_end": room < min(_EQUATOR_MARGIN_UM, 0.15 * (planes - 1) * z_step),
+        }
+        picture = squares({role: v[None] for role, v in section.equatorial.items()}, outline)[0]
+        reason = _fault(raw, stacks, outline, round(equator), edge)
+        flags = [flag for flag, true in holds.items() if true]
+        spheroids.append(
+            Spheroid(
+                section,
+                equator,
+                measure_features(section, shape[1] * shape[2] if whole_frame else None),
+                picture,
+                flags,
+                reason,
+            )
+        )
+    return Survey(
+        stacks, spheroids, small_objects, np.array(pixel), np.multiply(pixel, sides) / shape[1:]
+    )
+
+
+def _edge_contact(outline: Outline, shape: tuple[int, ...]) -> float:
+    """Give the length of the frame's edge that the spheroid lies on, in its radii."""
+    length = 0
+    for axis, (side, size) in enumerate(zip(outline.window, shape, strict=True)):
+        rows = np.moveaxis(outline.mask, axis, 0)
+        length += rows[0].sum() * (side.start == 0) + rows[-1].sum() * (side.stop >= size)
+    return length / outline.radius
+
+
+def _fault(raw: Stacks, stacks: Stacks, outline: Outline, plane: int, edge: float) -> str:
+    for role, stack in stacks.items():
+        if (share := _saturated_share(raw[role], stack.shape, outline, plane)) > _MOST_SATURATED:
+            return (
+                f"The {role} channel is saturated over {share:.0%} of it. Image it less brightly."
+            )
+        if _is_blank(stack[max(plane - 1, 0) : plane + 2, *outline.window].mean(axis=0), outline):
+            return f"The {role} channel is blank here. Check --channels and the stain."
+    if edge > _MOST_EDGE_IN_RADII:
+        return "Too much of it lies outside the image."
+    if outline.radius * PIXEL_UM > _LARGEST_RADIUS_UM:
+        return f"It is over {2 * _LARGEST_RADIUS_UM} µm across. Check the pixel size."
+    return ""
+
+
+def _saturated_share(raw: Array, shape: tuple[int, ...], outline: Outline, plane: int) -> float:
+    where = np.argwhere(outline.mask) + [side.start for side in outline.window]
+    y, x = ((where + 0.5) * raw.shape[1:] / shape[1:]).astype(int).T
+    values = raw[plane, y, x]
+    share = float((values == raw[plane].max()).mean())
+    # A channel that is flat at 0, or at its offset, is blank and not saturated.
+    return share if share > _MOST_SATURATED and saturation_level(raw[plane]) else 0
+
+
+def _is_blank(image: Array, outline: Outline) -> bool:
+    smooth = ndimage.uniform_filter(image, 7)
+    outside = ~outline.mask & ~outline.elsewhere
+    background = np.percentile(smooth[outside] if outside.any() else smooth, 25)
+    noise = 1.5 * np.median(np.abs(image - smooth)) / 3
+    signal = np.percentile(smooth[outline.mask], 97) - background
+    return bool(signal <= max(_LEAST_SIGNAL_IN_NOISE * noise, 1e-4 * abs(background)))

@@ -1,0 +1,46 @@
+"""The rows of one image's spheroids in `polarity.csv`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cartocell_bmz.polarity.classify import SEPARATOR, Votes
+from cartocell_bmz.polarity.columns import key_of
+from cartocell_bmz.polarity.find import PIXEL_UM
+from cartocell_bmz.polarity.rated import Seen
+from cartocell_bmz.polarity.roles import stains_of
+from cartocell_bmz.polarity.spheroids import Survey
+
+
+def spheroid_rows(
+    found: Survey, vote: Callable[[Seen], Votes], groups: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Describe every spheroid, and classify those that can be."""
+    rows = []
+    for number, spheroid in enumerate(found.spheroids, start=1):
+        outline, flags = spheroid.section.outline, spheroid.flags
+        y, x = (outline.place + 0.5) * found.scale - found.pixel / 2
+        row: dict[str, Any] = {
+            "spheroid": number,
+            "reason": spheroid.reason,
+            "centre_y_um": y,
+            "centre_x_um": x,
+            "equator_slice": round(spheroid.equator) + 1,
+            "radius_um": outline.radius * PIXEL_UM,
+            "area_um2": outline.mask.sum() * PIXEL_UM**2,
+        }
+        if not spheroid.reason:
+            votes = vote(Seen(spheroid.features, spheroid.picture, stains_of(found.stacks)))
+            row |= spheroid.features | {"probability": votes.combined.max()}
+            row |= {f"{who}_group": group for who, group in votes.groups(groups).items()}
+            for start, shares in (
+                ("p_", votes.combined),
+                ("trees_p_", votes.trees),
+                ("cnn_p_", votes.cnn),
+            ):
+                row |= {
+                    f"{start}{key_of(g)}": round(float(p), 4)
+                    for g, p in zip(groups, shares, strict=True)
+                }
+            flags = votes.flags + flags
+        rows.append(row | {"flags": SEPARATOR.join(flags)})
+    return rows

@@ -1,0 +1,70 @@
+"""A polarity package and an engine together: a spheroid in, the votes for its group out."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from cartocell_bmz.choices import Device
+from cartocell_bmz.errors import CartoCellError, UsageError, explain
+from cartocell_bmz.grid import Array
+from cartocell_bmz.polarity.classify import Votes
+from cartocell_bmz.polarity.picture import network_input, variants
+from cartocell_bmz.polarity.rated import Seen
+from cartocell_bmz.polarity.trees import Forests
+from cartocell_bmz.runtime.description import ClassifierDescription
+from cartocell_bmz.runtime.engine import Engine
+from cartocell_bmz.runtime.package import Package, open_any_package
+
+
+class Classifier:
+    """A loaded polarity model: bagged trees on the features, and a CNN on the picture."""
+
+    def __init__(
+        self, package: Package[ClassifierDescription], device: Device = "auto", threads: int = 0
+    ) -> None:
+        self.package, self.description = package, package.description
+        self.engine = Engine(package.read(self.description.weights.onnx), device, threads)
+        try:
+            self.forests = TypeAdapter(Forests).validate_json(package.read(self.description.trees))
+        except ValidationError as error:
+            raise UsageError(
+                f"The trees of '{self.description.name}' are damaged ({explain(error)}). "
+                "Get the package again."
+            ) from error
+
+    def vote(self, seen: Seen) -> Votes:
+        """Ask every classifier. The CNN sees each colouring of the stains, and its mirror."""
+        if seen.stains not in self.forests:
+            needs = "apical and actin" if "both" in self.forests else " or ".join(self.forests)
+            raise CartoCellError(
+                f"The model '{self.description.name}' was trained with {needs}. Name that in "
+                "--channels, or give another --model."
+            )
+        side = self.description.side
+        pictures = np.stack([network_input(seen.picture, v, side) for v in variants(seen.stains)])
+        cnn = self.probabilities(np.concatenate([pictures, pictures[..., ::-1]])).mean(axis=0)
+        tree, trees = self.forests[seen.stains].vote(seen.features)
+        return Votes(tree, trees, cnn, self.description.use.cnn_share)
+
+    def probabilities(self, pictures: Array) -> Array:
+        """Run the CNN on (batch, 3, y, x) values from 0 to 255."""
+        pictures = pictures.astype(np.float32)
+        for step in self.description.inputs[0].preprocessing:
+            pictures = step(pictures)
+        return self.engine(pictures)
+
+
+def open_classifier_package(model: str | Path) -> Package[ClassifierDescription]:
+    """Open a polarity model by its name, or by the path of its zip or folder."""
+    package = open_any_package(model)
+    if not isinstance(package.description, ClassifierDescription):
+        raise UsageError(
+            f"'{model}' segments cysts. Give it to `predict`, or give a polarity model."
+        )
+    return package
+
+
+def load_classifier(model: str | Path = "polarity", device: Device = "auto") -> Classifier:
+    """Load a polarity model by name or path."""
+    return Classifier(open_classifier_package(model), device)

@@ -1,0 +1,47 @@
+"""What torch can do on this computer."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from cartocell_bmz.errors import UsageError
+
+
+def pick_device(wanted: str) -> torch.device:
+    """Resolve `auto`, `cpu` or `cuda` for torch."""
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        cause = "it finds no NVIDIA GPU" if torch.version.cuda else "it is a CPU-only build"
+        raise UsageError(f"torch {torch.__version__} cannot use CUDA: {cause}. Give --device cpu.")
+    return torch.device("cuda")
+
+
+def suits_bfloat16(images: Tensor) -> bool:
+    """Say whether the processor has it. It then nearly doubles the speed, and otherwise crawls."""
+    if images.is_cuda:
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    # On a CPU, torch 2.13 gets the gradients wrong for layers that are two voxels deep.
+    return images.shape[2] >= 48 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def import_torchvision() -> None:
+    """Import it even beside a build of torch that its compiled operators were not made for."""
+    try:
+        import_module("torchvision")
+    except RuntimeError:
+        # It insists on annotating two detection operators, which no network here uses.
+        for name in ("nms", "qnms"):
+            schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+            torch.library.define(f"torchvision::{name}", schema)
+        import_module("torchvision")
+
+
+def import_timm() -> ModuleType:
+    """Give the library of ImageNet networks."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import_torchvision()
+    return import_module("timm")

@@ -1,0 +1,1 @@
+"""Fitting and packaging the polarity classifiers."""

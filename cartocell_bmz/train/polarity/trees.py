@@ -1,0 +1,88 @@
+"""Fitting the single tree and the bagged trees, with the settings of MATLAB's presets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.tree import DecisionTreeClassifier
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.polarity.features import NEEDS
+from cartocell_bmz.polarity.rated import Rated
+from cartocell_bmz.polarity.roles import Stains
+from cartocell_bmz.polarity.trees import LEAF, Forests, Tree, Trees, as_row
+from cartocell_bmz.train.polarity.recipe import PolarityRecipe
+
+_MISSING: dict[Stains, tuple[str, ...]] = {
+    "both": (),
+    "apical": NEEDS["actin"],
+    "actin": NEEDS["apical"],
+}
+_FOLDS = 20
+_SIZES = (4, 6, 8, 12, 16, 24, 32, 48, 64, 101)
+_BAGGED = 30
+_MOST_BAGGED_LEAVES = 256
+
+
+def fit_forests(rated: Sequence[Rated], groups: Sequence[str], recipe: PolarityRecipe) -> Forests:
+    """Fit trees for every set of stains that some of these spheroids have."""
+    forests: Forests = {}
+    for stains in _MISSING:
+        names, values, labels = _table(rated, groups, recipe, stains)
+        if len(set(labels)) > 1:
+            single = _single(values, labels, recipe.seed)[0]
+            forest = RandomForestClassifier(
+                _BAGGED, max_leaf_nodes=_MOST_BAGGED_LEAVES, random_state=recipe.seed
+            ).fit(values, labels)
+            bagged = [_as_data(tree, forest.classes_, len(groups)) for tree in forest.estimators_]
+            single = _as_data(single, single.classes_, len(groups))
+            forests[stains] = Trees(features=names, single=single, bagged=bagged)
+    return forests
+
+
+def cross_validated(
+    rated: Sequence[Rated], groups: Sequence[str], recipe: PolarityRecipe, stains: Stains
+) -> tuple[float, pd.DataFrame]:
+    """Give the single tree's accuracy over 20 random folds, and each feature's importance in it."""
+    names, values, labels = _table(rated, groups, recipe, stains)
+    tree, accuracy = _single(values, labels, recipe.seed)
+    table = pd.DataFrame({"feature": names, "importance": tree.feature_importances_})
+    return accuracy, table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _table(
+    rated: Sequence[Rated], groups: Sequence[str], recipe: PolarityRecipe, stains: Stains
+) -> tuple[list[str], Array, Array]:
+    names = recipe.tree_features(_MISSING[stains])
+    usable = [each for each in rated if each.seen.stains in (stains, "both")]
+    values = np.array([as_row(each.seen.features, names) for each in usable])
+    return names, values, np.array([groups.index(each.group) for each in usable])
+
+
+def _single(values: Array, labels: Array, seed: int) -> tuple[Any, float]:
+    """Take the smallest tree that cross-validates within one standard error of the best."""
+    folds = KFold(min(_FOLDS, len(labels)), shuffle=True, random_state=seed)
+    trees = [
+        DecisionTreeClassifier(max_leaf_nodes=size, min_samples_split=10, random_state=seed)
+        for size in _SIZES
+    ]
+    scores = np.array([cross_val_score(tree, values, labels, cv=folds).mean() for tree in trees])
+    error = np.sqrt(scores.max() * (1 - scores.max()) / len(labels))
+    chosen = int(np.argmax(scores >= scores.max() - error))
+    return trees[chosen].fit(values, labels), float(scores[chosen])
+
+
+def _as_data(fitted: Any, classes: Array, group_count: int) -> Tree:
+    nodes = fitted.tree_
+    counts = np.zeros((nodes.node_count, group_count), int)
+    counts[:, classes] = np.rint(nodes.value[:, 0] * nodes.weighted_n_node_samples[:, None])
+    return Tree(
+        feature=np.where(nodes.children_left < 0, LEAF, nodes.feature).tolist(),
+        threshold=[float(f"{value:.7g}") for value in nodes.threshold],
+        left=nodes.children_left.tolist(),
+        right=nodes.children_right.tolist(),
+        counts=counts.tolist(),
+    )

@@ -1,0 +1,201 @@
+"""One polarity training run: from rated spheroids to a validated and tested package."""
+
+import copy
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedGroupKFold
+
+from cartocell_bmz.choices import Device
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.polarity.rated import Rated
+from cartocell_bmz.polarity.roles import GROUPS
+from cartocell_bmz.runtime.classifier import Classifier, open_classifier_package
+from cartocell_bmz.runtime.verify import official_test, replay_classifier
+from cartocell_bmz.simulate.rated_spheroids import training_spheroids
+from cartocell_bmz.stats.agreement import Agreement
+from cartocell_bmz.train.backends import pick_device
+from cartocell_bmz.train.card import Card, check_name
+from cartocell_bmz.train.polarity.cnn import Design, PolarityCnn, fit_cnn
+from cartocell_bmz.train.polarity.drawing import draw_tree
+from cartocell_bmz.train.polarity.export import build_classifier
+from cartocell_bmz.train.polarity.recipe import PolarityRecipe
+from cartocell_bmz.train.polarity.trees import cross_validated, fit_forests
+from cartocell_bmz.train.starting import stored_tensors
+
+_log = logging.getLogger(__name__)
+
+_FEWEST_PER_GROUP = 5
+_MOST_GROUPS = 9
+_CNN_SHARES = {"both": 0.7, "cnn": 1.0, "trees": 0.0}
+_NAMES = {"tree": "single tree", "trees": "bagged trees", "cnn": "CNN", "model": "combined"}
+_PRODUCTS = ("validation.csv", "importance.csv", "tree.png", "tree.svg")
+
+
+def train_classifier(
+    folder: Path,
+    name: str,
+    recipe: PolarityRecipe,
+    rated: Sequence[Rated] | None,
+    device: Device,
+    *,
+    overwrite: bool = False,
+) -> tuple[Path, str]:
+    """Fit to `rated` spheroids, or to simulated ones. Give the package's path and how it scored."""
+    check_name(name)
+    path = folder / f"{name}.zip"
+    if not overwrite and (
+        taken := [p for p in (path, *map(folder.joinpath, _PRODUCTS)) if p.exists()]
+    ):
+        raise UsageError(f"{taken[0]} exists. Give another folder with -o, or --overwrite.")
+    kind = "simulated spheroids and no real image" if rated is None else "rated spheroids"
+    if rated is None:
+        _log.info("Simulating %d spheroids.", recipe.simulated_spheroids)
+        rated = list(training_spheroids(recipe.seed, recipe.simulated_spheroids))
+    fitter = _Fitter.of(name, recipe, _groups_of(rated), device)
+    votes, how = _validated(fitter, rated)
+    write_csv(folder / "validation.csv", votes)
+
+    _log.info("Fitting to all %d spheroids.", len(rated))
+    forests = fit_forests(rated, fitter.groups, recipe)
+    stains = next(iter(forests))
+    accuracy, importance = cross_validated(rated, fitter.groups, recipe, stains)
+    write_csv(folder / "importance.csv", importance)
+    draw_tree(forests[stains], fitter.groups).save(folder / "tree")
+    scores = _scores(votes, how, fitter) + (
+        f"\n\nOver 20 random folds, as in the paper, the single tree gets {accuracy:.1%}. "
+        "`tree.png` draws it, and `importance.csv` ranks its features."
+    )
+    counts = ", ".join(
+        f"{count} {group}" for group, count in Counter(r.group for r in rated).items()
+    )
+    training = (
+        f"It was trained on {len(rated)} {kind} ({counts}). The CNN started from {fitter.origin}."
+    )
+    figures = {file: (folder / file).read_bytes() for file in ("tree.png", "importance.csv")}
+    classifier = fitter.fit(rated, Card(name, training, scores), figures)
+    replay_classifier(classifier)
+    official_test(classifier.package, "onnx")
+    official_test(classifier.package, "torchscript")
+    classifier.package.save(path)
+    return path, scores
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """All that every fold shares."""
+
+    name: str
+    recipe: PolarityRecipe
+    groups: list[str]
+    design: Design
+    network: PolarityCnn
+    origin: str
+    start: Classifier | None
+
+    @classmethod
+    def of(cls, name: str, recipe: PolarityRecipe, groups: list[str], device: Device) -> "_Fitter":
+        target, start = pick_device(device), None
+        if recipe.backbone:
+            network = PolarityCnn(recipe.backbone, recipe.stage, len(groups), pretrained=True)
+            side = recipe.side or network.trunk.pretrained_cfg["input_size"][-1]
+            design, origin = Design(recipe.backbone, recipe.stage, side), "ImageNet weights"
+        else:
+            start = Classifier(open_classifier_package(recipe.start), device)
+            about, origin = start.description, f"that of '{start.description.name}'"
+            design = Design(about.use.backbone, about.use.stage, recipe.side or about.side)
+            network = PolarityCnn(design.backbone, design.stage, len(groups), pretrained=False)
+            stored = stored_tensors(start.package)
+            if groups != about.groups:
+                stored = {key: value for key, value in stored.items() if not key.startswith("head")}
+            missing = network.load_state_dict(stored, strict=False).missing_keys
+            if any(not key.startswith("head") and "num_batches" not in key for key in missing):
+                raise UsageError(f"'{recipe.start}' cannot be trained further. Give --backbone.")
+        return cls(name, recipe, groups, design, network.to(target), origin, start)
+
+    def fit(self, rated: Sequence[Rated], card: Card, figures: dict[str, bytes]) -> Classifier:
+        network, last = copy.deepcopy(self.network), time.monotonic()
+
+        def on_step(step: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last > 20:
+                _log.info("CNN: step %d/%d", step, total)
+                last = time.monotonic()
+
+        fit_cnn(network, rated, self.groups, self.design.side, self.recipe, on_step)
+        forests = fit_forests(rated, self.groups, self.recipe)
+        share = _CNN_SHARES[self.recipe.classifiers]
+        return build_classifier(network, self.design, forests, self.groups, share, card, figures)
+
+
+def _groups_of(rated: Sequence[Rated]) -> list[str]:
+    counts = Counter(each.group for each in rated)
+    found = listed(f"{count} {group}" for group, count in counts.items()) or "none"
+    if not 2 <= len(counts) <= _MOST_GROUPS or min(counts.values()) < _FEWEST_PER_GROUP:
+        raise UsageError(
+            f"Training needs 2 to {_MOST_GROUPS} groups with at least {_FEWEST_PER_GROUP} "
+            f"spheroids each, and 20 or more are better. There are: {found}. Rate more."
+        )
+    return [group for group in GROUPS if group in counts] + sorted(counts.keys() - set(GROUPS))
+
+
+def _validated(fitter: _Fitter, rated: Sequence[Rated]) -> tuple[pd.DataFrame, str]:
+    """Classify every spheroid by classifiers that have seen nothing of its experiment."""
+    experiments = [each.experiment for each in rated]
+    units: Sequence[object] = experiments
+    how = f"Each of {len(set(experiments))} experiments was scored by a fit that left it out whole"
+    if len(set(experiments)) == 1:
+        units = range(len(rated))
+        how = (
+            "There is one experiment only, so single spheroids were left out. Expect less on a new "
+            "batch, and rate one to find out"
+        )
+    count = min(fitter.recipe.folds, len(set(units)))
+    folds = StratifiedGroupKFold(count).split(np.zeros(len(rated)), [r.group for r in rated], units)
+    rows = []
+    for number, (seen, unseen) in enumerate(folds, start=1):
+        _log.info("Validating: fold %d of %d.", number, count)
+        classifier = fitter.fit([rated[n] for n in seen], Card(fitter.name, ""), {})
+        for each in (rated[n] for n in unseen):
+            try:
+                named = classifier.vote(each.seen).groups(fitter.groups)
+            except CartoCellError as error:
+                raise UsageError(
+                    f"Without '{each.experiment}', too few groups or other stains are left to "
+                    "score it. Every experiment should hold several groups, with the same stains."
+                ) from error
+            if fitter.start and each.seen.stains in fitter.start.forests:
+                named["start"] = fitter.start.vote(each.seen).groups(
+                    fitter.start.description.groups
+                )["model"]
+            rows.append({"experiment": each.experiment, "rated": each.group} | named)
+    return pd.DataFrame(rows), how
+
+
+def _scores(votes: pd.DataFrame, how: str, fitter: _Fitter) -> str:
+    used = fitter.recipe.classifiers
+    shown = {
+        key: name
+        for key, name in _NAMES.items()
+        if used == "both" or key.startswith(("tree", used))
+    }
+    is_comparable = fitter.start and set(fitter.groups) <= set(fitter.start.description.groups)
+    if is_comparable and "start" in votes and votes["start"].notna().all():
+        shown["start"] = f"'{fitter.recipe.start}', as it was"
+    lines = [
+        f"- {name}: {Agreement.of(votes['rated'], votes[key]).sentence()}"
+        for key, name in shown.items()
+    ]
+    if (
+        "start" in shown
+        and (votes["model"] == votes["rated"]).sum() < (votes["start"] == votes["rated"]).sum()
+    ):
+        lines += ["", f"The new model is WORSE than '{fitter.recipe.start}': keep that one."]
+    return "\n".join([f"{how}:", "", *lines])

@@ -1,0 +1,241 @@
+"""The `polarity` command, its ratings and its pages."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import spheroids
+import tifffile
+from selenium import webdriver
+from selenium.webdriver import Keys
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+import cartocell_bmz as cc
+from cartocell_bmz.polarity.features import FEATURES
+from cartocell_bmz.polarity.roles import EXAMPLE, GROUPS
+
+TREATED = "<b>+Dox</b>"
+
+
+def table(folder, name="polarity"):
+    return pd.read_csv(folder / f"{name}.csv", keep_default_na=False, na_values=[""])
+
+
+@pytest.fixture(scope="module")
+def experiment(tmp_path_factory, spheroid_stack, write_spheroid):
+    """Three cultures. Controls are regular, and treated spheroids inverse."""
+    folder, rows = tmp_path_factory.mktemp("polarity"), []
+    for culture in range(3):
+        for condition, group in (("control", "regular"), (TREATED, "inverse")):
+            for number in range(4):
+                name = f"{group} {culture}#{number}.tif"
+                write_spheroid(folder / "raw" / name, spheroid_stack(group, 4 * culture + number))
+                rows.append((name, condition, culture))
+    pd.DataFrame(rows, columns=["file", "condition", "replicate"]).to_csv(
+        folder / "s.csv", index=False
+    )
+    settings = cc.PolaritySettings(channels=EXAMPLE, samples=folder / "s.csv")
+    cc.classify_files(folder / "raw", folder / "out", settings)
+    return folder
+
+
+@pytest.fixture
+def results(experiment, tmp_path):
+    return shutil.copytree(experiment / "out", tmp_path / "out")
+
+
+def test_accuracy_on_some_of_the_shifted_batches():
+    cases = {"usual": spheroids.CASES["Four stains, 0.325 µm pixels"]}
+    assert spheroids.accuracy(cc.load_classifier(), 60, cases)["usual"]["model"] >= 0.93
+
+
+def test_groups_features_and_the_test_over_cultures(results):
+    found = table(results)
+    assert (found["group"] == found["image"].str.split().str[0]).all()
+    assert found[list(FEATURES)].notna().all(axis=None)
+    np.testing.assert_allclose(found.filter(regex="^p_").sum(axis=1), 1, atol=1e-3)
+    assert ((found["marker_difference"] > 0) == (found["group"] == "regular")).mean() > 0.85
+    test = table(results, "tests").set_index("feature").loc["share_of_inverse"]
+    assert (test["unit"], test["n_a"], test["effect"]) == ("culture", 3, 1) and test["p"] < 0.05
+    shares = table(results, "shares").query("condition == 'control' and group == 'regular'")
+    assert shares["out_of"].tolist() == [12, 4, 4, 4] and (shares["share_low"] < 0.9).all()
+    page = (results / "report.html").read_text("utf-8")
+    assert page.index("basolateral = 1, apical = 2") < page.index("These groups are unchecked")
+    assert TREATED not in page
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_any_channel_order_three_stains_and_a_single_plane(
+    tmp_path, cli, spheroid_stack, write_spheroid, group
+):
+    stack = spheroid_stack(group)
+    write_spheroid(tmp_path / "in" / "turned.tif", stack[::-1])
+    write_spheroid(tmp_path / "in" / "no_actin.tif", stack[[0, 1, 3]])
+    write_spheroid(tmp_path / "in" / "no_apical.tif", stack[[0, 2, 3]])
+    tifffile.imwrite(
+        tmp_path / "in" / "plane.tif",
+        stack[:, 4],
+        imagej=True,
+        resolution=(2.5, 2.5),
+        metadata={"axes": "CYX", "unit": "um"},
+    )
+    (tmp_path / "s.csv").write_text(
+        "file;condition;channels\n"
+        "turned;a;nuclei=1,actin=2,apical=3,basolateral=4\n"
+        "no_actin;a;basolateral=1 apical=2 nuclei=3\n"
+        "no_apical;a;Basolateral=1,Actin=2,Nuclei=3\n"
+        "plane;a;\n"
+    )
+    command = ["polarity", tmp_path / "in", "-o", tmp_path / "o", "--samples", tmp_path / "s.csv"]
+    assert "never guessed" in cli(*command).text
+    assert cli(*command, "--channels", EXAMPLE).code == 0
+    found = table(tmp_path / "o").set_index("image")
+    assert found["group"].tolist() == [group] * 4
+    assert found["marker_difference"].isna().to_dict()["no_apical"]
+    assert "4 of 4 images are done already" in cli(*command, "--channels", EXAMPLE).text
+
+
+def test_bad_channels_and_empty_fields_get_a_reason_and_no_group(
+    tmp_path, cli, spheroid_stack, write_spheroid
+):
+    stack, rng = spheroid_stack("regular"), np.random.default_rng(0)
+    noise = rng.normal(130, 6, stack.shape).astype(np.uint16)
+    spoiled = {"empty": noise, "black": 0 * stack, "missing": stack[:3]}
+    for name, apical in {
+        "blank": noise[1],
+        "zero": 0,
+        "saturated": np.minimum(stack[1].astype(int) * 28, 4095),
+    }.items():
+        spoiled[name] = stack.copy()
+        spoiled[name][1] = apical
+    for name, voxels in spoiled.items():
+        write_spheroid(tmp_path / "in" / f"{name}.tif", voxels)
+    assert cli("polarity", tmp_path / "in", "-o", tmp_path / "o", "--channels", EXAMPLE).code == 1
+    found = table(tmp_path / "o").set_index("image")
+    assert found["group"].isna().all() and (found["status"] == "excluded").all()
+    for name, reason in {
+        "empty": "No spheroid",
+        "black": "No spheroid",
+        "missing": "no channel '4' for nuclei",
+        "blank": "apical channel is blank",
+        "zero": "apical channel is blank",
+        "saturated": "apical channel is saturated",
+    }.items():
+        assert reason in found.loc[name, "reason"]
+
+
+def test_each_command_refuses_the_others_model_and_folder(cli, results, stack_file, tmp_path):
+    assert (
+        "classifies polarity"
+        in cli("predict", stack_file, "-o", tmp_path / "a", "--model", "polarity").text
+    )
+    assert (
+        "holds results for polarity"
+        in cli("predict", stack_file, "-o", results, "--overwrite").text
+    )
+    options = ["-o", tmp_path / "b", "--channels", EXAMPLE, "--model", "cysts"]
+    assert "segments cysts" in cli("polarity", stack_file, *options).text
+
+
+def test_ratings_override_the_model_and_outlive_a_rerun(cli, experiment, results, tmp_path):
+    (tmp_path / "mine.csv").write_text(
+        "My ratings\n\nFile;Rating\nregular 0#0.tif;3B\nregular 0#1;Rejected\n"
+    )
+    assert cli("report", results, "--ratings", tmp_path / "mine.csv").code == 0
+    rerun = ["polarity", experiment / "raw", "-o", results, "--channels", EXAMPLE]
+    assert cli(*rerun, "--middle-plane", "--overwrite").code == 0
+    found = table(results).set_index("image")
+    assert found.loc["regular 0#0", ["group", "group_from", "model_group"]].tolist() == [
+        "multi-lumen",
+        "rating",
+        "regular",
+    ]
+    assert found.loc["regular 0#1", "status"] == "excluded"
+    assert "These groups are unchecked" in (results / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("regular 0#0,regualr", "line 2: 'regualr' is none of"), ("other,1", "fit no")],
+)
+def test_ratings_that_do_not_fit_are_refused_and_not_kept(cli, results, tmp_path, row, cause):
+    (tmp_path / "r.csv").write_text(f"image,group\n{row}\n")
+    assert cause in cli("report", results, "--ratings", tmp_path / "r.csv").text
+    assert not (results / "corrections").exists()
+
+
+def test_agreement_and_consensus(cli, results, tmp_path):
+    names = table(results)["image"]
+    truth = names.str.split().str[0].tolist()
+    for rater, wrong in (("a", [0]), ("b", [0, 1]), ("c", [2])):
+        groups = ["aggregate" if n in wrong else group for n, group in enumerate(truth)]
+        pd.DataFrame({"image": names, "group": groups}).to_csv(tmp_path / f"{rater}.csv")
+    files = [tmp_path / f"{rater}.csv" for rater in "abc"]
+    assert "95.8% of 24 agree" in cli("agreement", *files, "-o", tmp_path / "all.csv").text
+    agreed = table(tmp_path, "all").set_index("image")["group"]
+    assert agreed[names].tolist() == ["aggregate", *truth[1:]]
+    # A results folder speaks for its model, even where ratings have overruled that.
+    cli("report", results, "--ratings", tmp_path / "all.csv")
+    assert "95.8% of 24 agree" in cli("agreement", tmp_path / "all.csv", results).text
+
+
+def test_rating_blind_in_chromium(cli, results, tmp_path, browser):
+    def press(*keys):
+        webdriver.ActionChains(browser).send_keys(*keys).perform()
+
+    def wait_for(text):
+        WebDriverWait(browser, 20, 0.05).until(
+            lambda b: text in b.find_element(By.ID, "progress").text
+        )
+
+    def picture():
+        return browser.execute_script("return document.getElementById('viewer').toDataURL()")
+
+    def start():
+        browser.get((results / "rate.html").as_uri())
+        browser.find_element(By.ID, "rater").send_keys("=Zoë", Keys.ENTER)
+
+    start()
+    wait_for("Spheroid 1 of 24")
+    assert (
+        "Dox" not in browser.page_source
+        and "#0" not in browser.find_element(By.TAG_NAME, "body").text
+    )
+    equator = picture()
+    press(Keys.UP)
+    assert picture() != equator and "1.5 µm" in browser.find_element(By.ID, "height").text
+    press(Keys.RIGHT, "3")
+    wait_for("Spheroid 2 of 24")
+    press(Keys.LEFT)
+    wait_for("Spheroid 1 of 24")
+    press("x")
+    wait_for("Spheroid 2 of 24")
+    browser.execute_script(
+        "addEventListener('beforeunload', e => e.stopImmediatePropagation(), true)"
+    )
+    start()
+
+    order = json.loads(browser.find_element(By.ID, "data").get_attribute("textContent"))[
+        "spheroids"
+    ]
+    assert [s["image"] for s in order] != sorted(s["image"] for s in order)
+    for number, spheroid in enumerate(order[1:], start=2):
+        wait_for(f"Spheroid {number} of 24")
+        press("4" if number == 2 else str(GROUPS.index(spheroid["image"].split()[0]) + 1))
+    wait_for("All 24 are rated")
+    press("s")
+    saved = tmp_path / "ratings__Zoë.csv"
+    WebDriverWait(browser, 20).until(lambda _: saved.exists())
+    assert browser.get_log("browser") == []
+
+    assert cli("report", results, "--ratings", saved).code == 0
+    found = table(results).set_index("image")
+    assert found.loc[order[0]["image"], "status"] == "excluded"
+    assert found.loc[order[1]["image"], "group"] == "multi-lumen"
+    browser.get((results / "report.html").as_uri())
+    assert "95.7% of 23 agree" in browser.find_element(By.ID, "checked").text
+    assert len(browser.find_elements(By.CSS_SELECTOR, ".card polyline")) == 4 * 23
+    assert browser.get_log("browser") == []
