@@ -1,6 +1,7 @@
 """Score a model with no settings: python benchmarks/scoreboard.py [MODEL] [--only PART ...]."""
 
 import argparse
+import math
 from dataclasses import dataclass
 
 import frozen
@@ -102,35 +103,37 @@ def real_cyst(model):
     return rows
 
 
-def real_sets(model):
+def real_sets(model, _):
     """Score every real set that has labels."""
     return [score(name, read(), model) for name, read in real_data.LABELLED.items()]
 
 
-def real_sets_stressed(model):
+def real_sets_stressed(model, _):
     """Score the real sets together under each optical stress."""
     stacks = [pair for read in real_data.LABELLED.values() for pair in read()]
     return _under(stress.OPTICAL, "Real sets", stacks, model)
 
 
-def frozen_set(model):
+def frozen_set(model, share):
     """Score the 100 frozen cysts."""
-    samples = map(frozen.frozen_cyst, range(frozen.COUNT))
-    return [score(f"{frozen.COUNT} frozen cysts", ((s.image, s.cells) for s in samples), model)]
+    count = math.ceil(share * frozen.COUNT)
+    samples = map(frozen.frozen_cyst, range(count))
+    return [score(f"{count} frozen cysts", ((s.image, s.cells) for s in samples), model)]
 
 
-def frozen_set_stressed(model):
+def frozen_set_stressed(model, share):
     """Score the first of the frozen cysts under each stress."""
-    stacks = [(s.image, s.cells) for s in map(frozen.frozen_cyst, range(STRESSED_CYSTS))]
-    return _under(stress.STRESSES, f"{STRESSED_CYSTS} frozen cysts", stacks, model)
+    count = math.ceil(share * STRESSED_CYSTS)
+    stacks = [(s.image, s.cells) for s in map(frozen.frozen_cyst, range(count))]
+    return _under(stress.STRESSES, f"{count} frozen cysts", stacks, model)
 
 
-def other_tissues(model):
+def other_tissues(model, share):
     """Score simulated tissues of other kinds."""
-    seeds = range(frozen.FIRST_SEED, frozen.FIRST_SEED + OF_EACH_TISSUE)
+    seeds = range(frozen.FIRST_SEED, frozen.FIRST_SEED + math.ceil(share * OF_EACH_TISSUE))
     return [
         score(
-            f"{OF_EACH_TISSUE} x {kind}",
+            f"{len(seeds)} x {kind}",
             ((s.image, s.cells) for s in (cc.simulate_cyst(seed, kind) for seed in seeds)),
             model,
         )
@@ -167,6 +170,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="cysts")
     parser.add_argument("--only", nargs="+", choices=["real-cyst", *PARTS])
+    parser.add_argument("--share", type=float, default=1, help="of each simulated set")
     arguments = parser.parse_args()
     model = cc.load_model(arguments.model)
     for part in arguments.only or ["real-cyst", *PARTS]:
@@ -175,7 +179,7 @@ def main():
         elif part == "real-cyst":
             print_table(real_cyst(model))
         else:
-            scored = PARTS[part](model)
+            scored = PARTS[part](model, arguments.share)
             print_table([each.row for each in scored])
             print(auroc(scored), end="\n\n", flush=True)
 

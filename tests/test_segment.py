@@ -6,7 +6,7 @@ import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode import decode_distance, decode_paper
-from cartocell_bmz.segment.merge import merge_across_weak_walls
+from cartocell_bmz.segment.merge import Pieces
 from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
 from cartocell_bmz.segment.voronoi import fill_to_nearest
 
@@ -42,13 +42,13 @@ def test_a_gap_that_is_no_lumen_is_filled(exact_maps):
     np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
 
 
-def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one():
-    pieces = np.repeat([1, 2, 3, 4], 3) * np.ones((5, 5, 1), int)
-    wall = np.zeros(pieces.shape)
-    wall[:, :, 8:10] = 1
-    wall[2, 2] = 0
-    merged = merge_across_weak_walls(pieces, wall, 0.5)[0, 0, ::3]
-    assert merged[0] == merged[1] == merged[2] != merged[3]
+def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one(exact_maps):
+    cells = np.repeat([1, 2], 12) * np.ones((12, 12, 1), int)
+    maps = exact_maps(cells, 0 * cells)
+    maps["contour"][5:8, 5:8] = 0
+    pieces = np.repeat([1, 2, 3, 4], [4, 4, 4, 12]) * np.ones((12, 12, 1), int)
+    owners = Pieces.of(pieces, maps).owners()
+    assert owners[1] == owners[2] == owners[3] != owners[4]
 
 
 def test_voronoi_distances_are_in_micrometres():

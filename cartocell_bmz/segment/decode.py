@@ -10,31 +10,37 @@ from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.maps import Maps
-from cartocell_bmz.segment.merge import merge_across_weak_walls
+from cartocell_bmz.segment.merge import Pieces
 from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
 
 _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
 _LEAST_MEAN_REGION = 0.8
-_SMALLEST_CELL = 200
+_SMALLEST_CELL = 60
 _SMALLEST_LUMEN = 8
+_LARGEST_GAP = 200
+_FAINTEST_LINING = 0.4
 _PEAK_SMOOTHING = 1.0
-_SEED_LEVEL = 0.4
-_WEAKEST_WALL = 0.15
+_SEED_LEVEL = 0.3
+_DEPTH_IN_FLOODING = 0.3
 
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
-    """Flood from the peaks of the distance map, then join pieces with no wall between them."""
+    """Flood from the peaks of the distance map, then join the pieces that make one cell."""
+    pieces = flooded(maps)
+    cells = Pieces.of(pieces, maps).owners()[pieces]
+    # A piece of region with no core is haze or debris, not part of some distant cell.
+    territory = (cells > 0) | _gaps_between_cells(cells > 0, maps)
+    return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
+
+
+def flooded(maps: Maps) -> Array:
+    """Cut the tissue into pieces, so finely that none should span two cells."""
     region = _sure_tissue(maps["region"])
     depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)
     peaks = region & (depth > _SEED_LEVEL) & (depth == ndimage.maximum_filter(depth, 3))
-    wall = maps["contour"] - maps["distance"]
-    pieces = watershed(wall, ndimage.label(peaks)[0], mask=region)
-    cells = merge_across_weak_walls(pieces, wall, _WEAKEST_WALL)
-    # A piece of region with no core is haze or debris, not part of some distant cell.
-    flooded = cells > 0
-    territory = flooded | _gaps_between_cells(flooded, maps["lumen"])
-    return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
+    wall = maps["contour"] - _DEPTH_IN_FLOODING * maps["distance"]
+    return np.asarray(watershed(wall, ndimage.label(peaks)[0], mask=region))
 
 
 def _sure_tissue(region: Array) -> Array:
@@ -45,14 +51,17 @@ def _sure_tissue(region: Array) -> Array:
     return np.asarray(((sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes))[pieces])
 
 
-def _gaps_between_cells(tissue: Array, lumen: Array) -> Array:
-    """Find holes that are specks, or that are smaller than a cell and do not look like lumen."""
-    holes = cavities(tissue).ravel()
-    sizes = np.bincount(holes)
-    unlike_lumen = np.bincount(holes, lumen.ravel()) < 0.25 * sizes
-    is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _SMALLEST_CELL))
+def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:
+    """Find the holes that are specks, that are small and unlike a lumen, or have no lining."""
+    holes = cavities(tissue)
+    sizes = np.bincount(holes.ravel())
+    unlike_lumen = np.bincount(holes.ravel(), maps["lumen"].ravel()) < 0.25 * sizes
+    rim = (holes > 0) & ndimage.binary_dilation(tissue)
+    lining, faces = (np.bincount(holes[rim], v, len(sizes)) for v in (maps["contour"][rim], None))
+    is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _LARGEST_GAP))
+    is_gap |= lining < _FAINTEST_LINING * faces
     is_gap[0] = False
-    return np.asarray(is_gap[holes].reshape(tissue.shape))
+    return np.asarray(is_gap[holes])
 
 
 DECODERS: dict[str, Callable[[Maps, VoxelSize], Array]] = {

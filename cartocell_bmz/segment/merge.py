@@ -1,56 +1,113 @@
 """Joining watershed pieces that belong to one cell."""
 
 import heapq
+import math
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from cartocell_bmz.grid import Array, pair_keys
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, pair_keys
+from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
 
-_Contacts = dict[int, dict[int, tuple[float, float]]]
+# Chosen for the best F1 on simulated tissues that are in no test set.
+EVIDENCE = {
+    "wall": 1.0,
+    "depth": -1.0,
+    "apart": 0.6,
+    "smaller": 1.0,
+    "together": -0.4,
+    "shallow": 1.5,
+    "base": -0.88,
+}
+"""What speaks against joining two pieces, each with its weight. They join if the sum is below 0."""
 
-
-def merge_across_weak_walls(pieces: Array, wall: Array, weakest: float) -> Array:
-    """Join neighbours, weakest first, while `wall` averages below `weakest` where they touch.
-
-    The whole contact decides, so one gap in a membrane cannot join two cells.
-    """
-    contacts = _contacts(pieces, wall)
-    queue = [(t / n, a, b) for a, row in contacts.items() for b, (t, n) in row.items() if a < b]
-    heapq.heapify(queue)
-    merges = []
-    while queue and queue[0][0] < weakest:
-        strength, kept, gone = heapq.heappop(queue)
-        total, faces = contacts[kept].get(gone, (np.inf, 1))
-        if total / faces != strength:
-            continue
-        merges.append((kept, gone))
-        for other, (total, faces) in contacts.pop(gone).items():
-            del contacts[other][gone]
-            if other != kept:
-                own_total, own_faces = contacts[kept].get(other, (0, 0))
-                total, faces = total + own_total, faces + own_faces
-                contacts[kept][other] = contacts[other][kept] = total, faces
-                heapq.heappush(queue, (total / faces, kept, other))
-    owner = np.arange(pieces.max() + 1, dtype=pieces.dtype)
-    for kept, gone in reversed(merges):
-        owner[gone] = owner[kept]
-    return np.asarray(owner[pieces])
+_CELL_IN_VOXELS = MDCK_CELL_SIZE / math.prod(WORKING_VOXEL_SIZE) ** (1 / 3)
 
 
-def _contacts(pieces: Array, wall: Array) -> _Contacts:
-    """Give, for each pair of pieces, the sum of `wall` over their shared faces and the count."""
-    base = int(pieces.max()) + 1
+@dataclass(frozen=True)
+class Pieces:
+    """Sums over each piece's voxels and over each contact's faces, so that joining is adding."""
+
+    bodies: Array
+    """By piece: its voxels, their votes for the centre's z, y and x, and for the cell's size."""
+    contacts: dict[int, dict[int, Array]]
+    """By pair of pieces: their shared faces, and `contour` and `distance` there."""
+
+    @classmethod
+    def of(cls, pieces: Array, maps: Maps) -> "Pieces":
+        """Sum up a label image."""
+        where, count = np.nonzero(pieces), int(pieces.max()) + 1
+        owner = pieces[where]
+        votes = (None, *voted_centres(maps, where).T, octaves(maps["size"][where]))
+        votes += (maps["distance"][where],)
+        bodies = np.column_stack([np.bincount(owner, values, count) for values in votes])
+        return cls(bodies.astype(float), _contacts(pieces, maps, count))
+
+    def owners(self, weights: Mapping[str, float] = EVIDENCE) -> Array:
+        """Join the likeliest pair, again and again. Give the piece that each ends up in.
+
+        The whole contact decides, so one gap in a membrane cannot join two cells.
+        """
+        bodies, contacts = self.bodies.copy(), {a: dict(row) for a, row in self.contacts.items()}
+
+        def cost(a: int, b: int) -> float:
+            signs = _signs(bodies[a].tolist(), bodies[b].tolist(), contacts[a][b].tolist())
+            return sum(weight * signs[name] for name, weight in weights.items())
+
+        queue = [(cost(a, b), a, b) for a, row in contacts.items() for b in row if a < b]
+        heapq.heapify(queue)
+        merges = []
+        while queue and queue[0][0] < 0:
+            listed, kept, gone = heapq.heappop(queue)
+            if gone not in contacts.get(kept, ()) or cost(kept, gone) != listed:
+                continue
+            merges.append((kept, gone))
+            bodies[kept] += bodies[gone]
+            for other, sums in contacts.pop(gone).items():
+                del contacts[other][gone]
+                if other != kept:
+                    contacts[kept][other] = contacts[other][kept] = sums + contacts[kept].get(
+                        other, 0
+                    )
+            for other in contacts[kept]:
+                heapq.heappush(queue, (cost(kept, other), kept, other))
+        owner = np.arange(len(bodies), dtype=np.int32)
+        for kept, gone in reversed(merges):
+            owner[gone] = owner[kept]
+        return owner
+
+
+def _signs(first: list[float], second: list[float], contact: list[float]) -> dict[str, float]:
+    counts = first[0], second[0]
+    centres = [[total / body[0] for total in body[1:4]] for body in (first, second)]
+    diameters = [_CELL_IN_VOXELS * 2 ** (body[4] / body[0]) for body in (first, second)]
+    # How much of a whole cell each piece is, by the size that its own voxels expect.
+    shares = [count / (math.pi / 6 * d**3) for count, d in zip(counts, diameters, strict=True)]
+    return {
+        "wall": contact[1] / contact[0],
+        "depth": contact[2] / contact[0],
+        "apart": min(math.dist(*centres) / math.sqrt(math.prod(diameters)), 0.8),
+        "smaller": min(*shares, 0.8),
+        "together": min(max(sum(shares), 1), 2),
+        "shallow": min(first[5] / first[0], second[5] / second[0], 0.35),
+        "base": 1,
+    }
+
+
+def _contacts(pieces: Array, maps: Maps, count: int) -> dict[int, dict[int, Array]]:
     keys, values = [], []
     for axis in range(3):
-        ids, strength = np.moveaxis(pieces, axis, 0), np.moveaxis(wall, axis, 0)
+        ids = np.moveaxis(pieces, axis, 0)
         touching = (ids[:-1] != ids[1:]) & (ids[:-1] > 0) & (ids[1:] > 0)
-        keys.append(pair_keys(ids[:-1][touching], ids[1:][touching], base))
-        values.append((strength[:-1][touching] + strength[1:][touching]) / 2)
-    pairs, index, counts = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
-    totals = np.bincount(index, np.concatenate(values))
-    contacts: _Contacts = defaultdict(dict)
-    for key, total, count in zip(pairs.tolist(), totals.tolist(), counts.tolist(), strict=True):
-        low, high = divmod(key, base)
-        contacts[low][high] = contacts[high][low] = total, count
-    return contacts
+        keys.append(pair_keys(ids[:-1][touching], ids[1:][touching], count))
+        sides = (np.moveaxis(maps[name], axis, 0) for name in ("contour", "distance"))
+        values.append([(side[:-1][touching] + side[1:][touching]) / 2 for side in sides])
+    pairs, index = np.unique(np.concatenate(keys), return_inverse=True)
+    sums = np.column_stack([np.bincount(index, v) for v in (None, *np.concatenate(values, axis=1))])
+    contacts: dict[int, dict[int, Array]] = defaultdict(dict)
+    for key, own in zip(pairs.tolist(), sums, strict=True):
+        low, high = divmod(key, count)
+        contacts[low][high] = contacts[high][low] = own
+    return dict(contacts)

@@ -141,7 +141,7 @@ def _embryoid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
 def _organoid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
     """Outline a smooth ball of wedges, or one with buds."""
     height = rng.uniform(9, 16)
-    radius = height + log_uniform(rng, 3, 13)
+    radius = height + log_uniform(rng, 3.5, 6.5 if rng.random() < 0.6 else 13)
     depth, positions = _lumpy_ellipsoid(rng, radius, 0.12, voxel_size)
     inside = depth > 0
     for _ in range(rng.integers(1, 3) * (rng.random() < 0.25)):
@@ -150,7 +150,7 @@ def _organoid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
         inside |= np.linalg.norm(positions - centre, axis=-1) < bud
         depth = ndimage.distance_transform_edt(inside, sampling=voxel_size)
     height = min(height, depth.max() - 2)
-    return Body(depth, height - depth, log_uniform(rng, 600, 1500), True, (0.7, 0.7))
+    return Body(depth, height - depth, log_uniform(rng, 650, 1600), True, (0.7, 0.7))
 
 
 def _embryo(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:

@@ -36,7 +36,7 @@ def _focus(rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: Voxe
     above = above / max(float(above.max()), 1)
     if rng.random() < 0.5:
         above = np.asarray(np.indices(dye.shape, sparse=True)[axis] / dye.shape[axis], np.float32)
-    dye = dye * np.exp(-above * rng.uniform(0, 1) * rng.uniform(0, 4))
+    dye = dye * np.exp(-above * rng.uniform(0, 1) * rng.uniform(1, 4.5))
     light = blur(dye, (sigma_z, sigma_xy, sigma_xy), voxel_size)
     if rng.random() < 0.35:
         deep = blur(light, (rng.uniform(0.5, 1.8), *[rng.uniform(0.3, 0.9)] * 2), voxel_size)
@@ -74,7 +74,7 @@ def _processed(rng: np.random.Generator, image: Array, voxel_size: VoxelSize) ->
         image = (image + rng.uniform(0, 0.5) * (wide - smooth)).clip(0)
     if rng.random() < 0.25:
         low, high = np.percentile(image[::2, ::2, ::2], [rng.uniform(20, 60), 99.5]).tolist()
-        image = image - (low + rng.uniform(0, 0.06) * (high - low))
+        image = image - (low + rng.uniform(0, 0.1) * (high - low))
     elif rng.random() < 0.5:
         image = image - image.min()
     return np.asarray(image.clip(0) ** log_uniform(rng, 0.7, 1.35), np.float32)

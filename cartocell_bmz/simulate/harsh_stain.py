@@ -52,7 +52,7 @@ def _insides(rng: np.random.Generator, tissue: Tissue, textures: Textures, depth
     )
     if rng.random() < 0.5:
         nuclei = nuclei_of(rng, textures, depth)
-        light *= 1 - rng.uniform(0.3, 1) * nuclei
+        light *= 1 - min(rng.uniform(0.3, 1.2), 1) * nuclei
         if rng.random() < 0.25:
             light += nuclei * log_uniform(rng, 0.05, 0.5) * textures.mottle(1, 0.3)
     if rng.random() < 0.4:
@@ -70,9 +70,11 @@ def _surroundings(rng: np.random.Generator, tissue: Tissue, textures: Textures) 
     in_lumen = tissue.lumens > 0
     outside = (tissue.cells == 0) & ~in_lumen
     light = np.zeros(in_lumen.shape, np.float32)
-    if rng.random() < 0.4:
+    # What cells shed gathers in a small lumen.
+    is_small = np.count_nonzero(in_lumen) < 0.1 * np.count_nonzero(tissue.cells)
+    if rng.random() < (0.6 if is_small else 0.3):
         texture = textures.mottle(rng.uniform(1, 3), rng.uniform(0.1, 0.7))
-        light += in_lumen * log_uniform(rng, 0.04, 1.5) * texture
+        light += in_lumen * log_uniform(rng, 0.15 if is_small else 0.04, 1.5) * texture
     if rng.random() < 0.3:
         # Dead cells: shrunken, bright, and with no outline.
         density, size = log_uniform(rng, 1e-4, 4e-3), rng.uniform(0.6, 1.8)

@@ -17,13 +17,13 @@ from cartocell_bmz.simulate.wrong_stain import wrong_stain
 from cartocell_bmz.train.truth import Example, Truth
 
 _KINDS: dict[Kind, float] = {
-    "cyst": 26,
+    "cyst": 30,
     "tube": 13,
     "embryo": 12,
-    "organoid": 12,
+    "organoid": 13,
     "small-lumen": 5,
     "embryoid": 5,
-    "egg-chamber": 6,
+    "egg-chamber": 8,
     "mixed-sizes": 5,
     "solid": 2,
     "multi-lumen": 3,
