@@ -180,4 +180,4 @@ def classify_image(stains: Mapping[str, xr.DataArray], classifier: Classifier) -
         spheroid_rows(survey(raw, voxel_size_of(images[0])), classifier.vote, groups)
     )
     table = as_declared(polarity_columns.tables(groups)["polarity"], rows)
-    return table.assign(group=table["model_group"]).drop(columns=["group_from", "status"])
+    return table.assign(group=table["model_group"]).drop(columns=["group_from", "status", "key"])

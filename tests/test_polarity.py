@@ -111,6 +111,9 @@ def test_bad_channels_and_empty_fields_get_a_reason_and_no_group(
     }.items():
         spoiled[name] = stack.copy()
         spoiled[name][1] = apical
+    spoiled["no nuclei"] = stack * np.array([1, 1, 1, 0], np.uint16)[:, None, None, None]
+    glow = 1 - 0.3 * (np.linspace(-1, 1, 130) ** 2 + np.linspace(-1, 1, 130)[:, None] ** 2)
+    spoiled["vignetted"] = (noise + 400 * glow).astype(np.uint16)
     for name, voxels in spoiled.items():
         write_spheroid(tmp_path / "in" / f"{name}.tif", voxels)
     assert cli("polarity", tmp_path / "in", "-o", tmp_path / "o", "--channels", EXAMPLE).code == 1
@@ -119,6 +122,8 @@ def test_bad_channels_and_empty_fields_get_a_reason_and_no_group(
     for name, reason in {
         "empty": "No spheroid",
         "black": "No spheroid",
+        "vignetted": "No spheroid",
+        "no nuclei": "nuclei channel is blank",
         "missing": "no channel '4' for nuclei",
         "blank": "apical channel is blank",
         "zero": "apical channel is blank",
@@ -167,6 +172,29 @@ def test_ratings_that_do_not_fit_are_refused_and_not_kept(cli, results, tmp_path
     assert not (results / "corrections").exists()
 
 
+def test_only_the_changed_rows_of_an_edited_table_count_and_a_later_rating_wins(
+    cli, results, tmp_path
+):
+    edited = table(results)
+    for group in ("aggregate", "multi-lumen"):
+        edited.loc[0, "group"] = group
+        edited.to_csv(tmp_path / "edited.csv")
+        assert cli("report", results, "--ratings", tmp_path / "edited.csv").code == 0
+        found = table(results)
+        assert found.loc[found["group_from"] == "rating", "group"].tolist() == [group]
+    assert "These groups are unchecked" in (results / "report.html").read_text("utf-8")
+
+
+def test_spheroids_on_which_raters_differ_still_check_the_model(cli, results, tmp_path):
+    ben = table(results)[["image", "group"]]
+    ada = ben.assign(group=["aggregate"] * 6 + ben["group"][6:].tolist())
+    for name, ratings in (("ada", ada), ("ben", ben)):
+        ratings.to_csv(tmp_path / f"{name}.csv")
+        cli("report", results, "--ratings", tmp_path / f"{name}.csv")
+    assert "Raters and model: 75.0% of 24 agree" in (results / "report.html").read_text("utf-8")
+    assert table(results)["flags"].str.contains("raters_disagree").sum() == 6
+
+
 def test_agreement_and_consensus(cli, results, tmp_path):
     names = table(results)["image"]
     truth = names.str.split().str[0].tolist()
@@ -177,6 +205,8 @@ def test_agreement_and_consensus(cli, results, tmp_path):
     assert "95.8% of 24 agree" in cli("agreement", *files, "-o", tmp_path / "all.csv").text
     agreed = table(tmp_path, "all").set_index("image")["group"]
     assert agreed[names].tolist() == ["aggregate", *truth[1:]]
+    files[2].write_text("image,group\nregular 0#0,3\n")
+    assert "line 2: '3' is none of" in cli("agreement", *files).text
     # A results folder speaks for its model, even where ratings have overruled that.
     cli("report", results, "--ratings", tmp_path / "all.csv")
     assert "95.8% of 24 agree" in cli("agreement", tmp_path / "all.csv", results).text

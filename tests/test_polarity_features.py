@@ -78,13 +78,19 @@ def test_particles_are_counted_filled_and_placed_in_micrometres():
     assert found["nuclei_actin_offset_um"] == pytest.approx(between)
 
 
-def test_each_spheroid_of_a_field_is_found_at_its_own_equator():
+@pytest.mark.parametrize("ground", ["level", "glowing", "padded"])
+def test_each_spheroid_of_a_field_is_found_at_its_own_equator(ground):
     rng = np.random.default_rng(1)
     groups = ["regular", "inverse", "aggregate", "multi-lumen"]
     dyes = [grow_spheroid(rng, group) for group in groups]
     places = np.array([[-6, -45, -45], [5, -40, 45], [0, 45, -45], [-3, 50, 45]], float)
     batch = Batch(0.3, 0.8, 0.5, 2.3, np.ones(4), np.eye(4), np.full(4, 0.05))
     stack = image_scene(rng, Scene(groups, dyes, places, 190), batch, (2, 0.6, 0.6), "stack")
+    if ground == "glowing":
+        across = np.linspace(-1, 1, stack.shape[-1])
+        stack = stack + 900 * np.exp(-(across**2 + across[:, None] ** 2))
+    if ground == "padded":
+        stack = np.pad(stack, [(0, 0), (0, 0), (0, 90), (0, 0)])
     found = survey(dict(zip(ROLES, stack, strict=True)), (2, 0.6, 0.6)).spheroids
     assert len(found) == 4
     for spheroid in found:

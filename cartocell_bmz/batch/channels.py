@@ -1,6 +1,7 @@
 """Making sure, before any work, that the named channels mean the same in every file."""
 
 import io
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.polarity.roles import parse_roles
 from cartocell_bmz.segment.prepare import stretch_contrast
+
+_log = logging.getLogger(__name__)
 
 _THUMBNAIL_SIDE = 600
 _MOST_LAYOUTS_SHOWN = 5
@@ -39,6 +42,8 @@ def check_roles(tasks: Sequence[Task], given: Sequence[str | int]) -> None:
             raise UsageError(
                 f"{source.path} has the channels {source.channel_list}. {error}"
             ) from error
+    if given and (own := [task.record.image for task in tasks if task.has_own_channels]):
+        _log.warning("The sample sheet's channels win over --channels for %s.", listed(own, 5))
     if given:
         roles = parse_roles(given)
         # An image that lacks a channel gets a row with that reason.

@@ -45,7 +45,7 @@ def plan_study(
     taken = {column.name for name in ("images", "cysts", "cells") for column in declared[name]}
     if settings.task == "polarity":
         taken = {c.name for table in polarity_columns.tables(GROUPS).values() for c in table}
-        taken = taken - {"replicate"} | {"key", "view", "rated_group"}
+        taken = taken - {"replicate"} | {"key", "view", "rated_group", "was_trained_on", "lot"}
     taken = taken - {"condition"} | {"specimen", "group", "value", "band", "level", "unit"}
     described = [key for key in (sheet.columns if sheet else []) if key not in SETTING_COLUMNS]
     sheet_columns = {key: f"sheet_{key}" if key in taken else key for key in described}

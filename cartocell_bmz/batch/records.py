@@ -84,6 +84,7 @@ class Record(Planned):
     """An image with several cysts, from above, as a JPEG in base64."""
     roles: dict[str, str] = {}
     """For polarity, the number and name of each stain's channel. Its one table is `polarity`."""
+    was_trained_on: bool = False
     spheroid_views: list[SpheroidView] = []
 
     def vouches_for(self, labels: Path) -> bool:

@@ -43,7 +43,7 @@ def agreement(
             typer.echo(found.table().round(3).to_string(na_rep="-"))
             typer.echo(found.sentence())
         typer.echo(
-            f"Left out: {len(pair) - len(both)} rated by one only, "
+            f"Left out: {len(pair) - len(both)} with a group from one only, "
             f"{len(both) - len(kept)} rejected.\n"
         )
     majority = consensus_of(table)

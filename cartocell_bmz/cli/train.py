@@ -107,7 +107,7 @@ def train(
         stacks.add_test_folder(held_out, reading)
     order = Order(output, name or "my-cysts", recipe, package, device or "auto")
     path, verdict = train_model(order, stacks, _Progress(), overwrite=overwrite)
-    typer.echo(f"{verdict}\nWrote {path}. Give that path to --model.")
+    typer.echo(f"{verdict}\nWrote {path}, a package for --model.")
 
 
 def _task_of(folders: Sequence[Path], has_polarity_options: bool) -> Task:
@@ -136,7 +136,7 @@ def _train_polarity(
     recipe = load_config(PolarityRecipe, config, **chosen)
     rated = rated_spheroids(data, load_config(PolaritySettings, None, **given)) if data else None
     path, scores = train_classifier(output, name, recipe, rated, device, overwrite=overwrite)
-    typer.echo(f"{scores}\nWrote {path}. Give that path to `polarity --model`.")
+    typer.echo(f"{scores}\nWrote {path}, a package for `polarity --model`.")
 
 
 class _Progress:

@@ -12,6 +12,7 @@ FLAGS = {
     "models_disagree": "The bagged trees and the CNN name different groups.",
     "cut_by_edge": "It touches the edge of the image.",
     "touching": "Another object lies against it.",
+    "odd_outline": "It is long or lobed, as spheroids that overlap would be.",
     "equator_at_end": "Its widest plane is at an end of the stack, which may miss the equator.",
     "raters_disagree": "Its raters have no majority, so the model's group stands.",
 }

@@ -53,6 +53,7 @@ def tables(groups: Sequence[str]) -> dict[str, list[Column]]:
             Column("equator_slice", "The slice at its equator, counted from 1.", "Int64"),
             Column("radius_um", "The largest distance from its centre to its outline."),
             Column("area_um2", "Within its outline."),
+            Column("key", "Its image's content and its place, which tie ratings to it.", "string"),
         ],
         "shares": [
             _CONDITION,

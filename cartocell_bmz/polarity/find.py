@@ -11,6 +11,8 @@ from skimage.morphology import h_maxima
 from skimage.segmentation import watershed
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.polarity.background import background_of, textured_blocks
+from cartocell_bmz.segment.resample import resample_image
 
 PIXEL_UM = 0.325
 """Twice the paper's pixel. Every image is brought to it, whatever its own."""
@@ -19,10 +21,11 @@ SMALLEST_SPHEROID_UM2 = 180
 """A disc of 15 µm: more than one cell."""
 
 _COARSE = 3
-_NECK_DEPTH = 0.22
+_NECK_DEPTH = 0.15
 _ABOVE_NOISE = 6
 _WINDOW_IN_RADII = 1.5
 _GAP_PIXELS = 4
+_LEAST_TEXTURE = 0.25
 _THINNEST_LOBE = 0.35
 
 Stacks = Mapping[str, Array]
@@ -57,11 +60,21 @@ class Outline:
 def find_spheroids(stacks: Stacks) -> tuple[list[Outline], int]:
     """Outline every spheroid, row by row, and count the objects that are too small to be one."""
     projections = [ndimage.gaussian_filter(_brightest(stack), 1) for stack in stacks.values()]
-    lit = [above for above in map(_above_background, projections) if above is not None]
-    if not lit:
+    projections = [image for image in projections if np.ptp(image) > 1e-4 * np.abs(image).max()]
+    if not projections:
+        return [], 0
+    textured = textured_blocks(projections)
+    scaled = (_scaled(image - background_of(image, textured)) for image in projections)
+    lit = [image for image in scaled if image is not None]
+    if not (lit and textured.any()):
         return [], 0
     total = np.sum(lit, axis=0)
     coarse = _objects(total)
+    on_texture = resample_image(textured[None], (1, *coarse.shape))[0] > 0.5
+    sizes = np.bincount(coarse.ravel())
+    coarse *= (np.bincount(coarse[on_texture], minlength=len(sizes)) > _LEAST_TEXTURE * sizes)[
+        coarse
+    ]
     objects = coarse.repeat(_COARSE, 0).repeat(_COARSE, 1)[: total.shape[0], : total.shape[1]]
     found = list(_outlines(total, objects))
     large = [each for each in found if each.mask.sum() * PIXEL_UM**2 >= SMALLEST_SPHEROID_UM2]
@@ -73,20 +86,16 @@ def _brightest(stack: Array) -> Array:
     return np.asarray((stack[1:] + stack[:-1]).max(axis=0) / 2 if len(stack) > 3 else stack.mean(0))
 
 
-def _above_background(projection: Array) -> Array | None:
-    """Scale a channel from its background to its usual brightness; None if it has only noise."""
+def _scaled(projection: Array) -> Array | None:
+    """Scale a channel with no background to its usual brightness; None if it has only noise."""
     smooth = ndimage.gaussian_filter(projection, 1.5)
-    background, peak = (
-        np.percentile(smooth, 8),
-        np.sort(smooth, axis=None)[-smooth.size // 2000 - 30],
-    )
+    peak = np.sort(smooth, axis=None)[-smooth.size // 2000 - 30]
     noise = 1.5 * np.median(np.abs(projection - smooth))
-    if peak - background <= max(_ABOVE_NOISE * noise, 1e-4 * abs(peak)):
+    if peak <= _ABOVE_NOISE * noise:
         return None
     # Gains are arbitrary, and one bright speck or lumen must not outweigh the cells.
-    root = np.sqrt((smooth - background).clip(0))
-    usual = np.median(smooth[root > threshold_otsu(root)]) - background
-    return np.asarray(((projection - background) / usual).clip(0, 1.5))
+    root = np.sqrt(smooth.clip(0))
+    return np.asarray((projection / np.median(smooth[root >= threshold_otsu(root)])).clip(0, 1.5))
 
 
 def _objects(total: Array) -> Array:

@@ -23,3 +23,5 @@ class Rated:
     group: str
     experiment: str
     """Spheroids of one experiment are alike, so validation leaves them out together."""
+    mark: str = ""
+    """Its image's, by which a report knows that the model has seen it."""

@@ -10,7 +10,8 @@ from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.measure.intensity import saturation_level
 from cartocell_bmz.memory import require_memory
-from cartocell_bmz.polarity.features import Section, measure_features
+from cartocell_bmz.polarity.background import fill_padding
+from cartocell_bmz.polarity.features import Section, circularity, measure_features
 from cartocell_bmz.polarity.find import PIXEL_UM, Outline, Stacks, find_equator, find_spheroids
 from cartocell_bmz.polarity.picture import squares
 from cartocell_bmz.segment.prepare import check_finite
@@ -22,6 +23,8 @@ _LEAST_SIGNAL_IN_NOISE = 4
 _MOST_EDGE_IN_RADII = 1.3
 _EQUATOR_MARGIN_UM = 1.5
 _LARGEST_RADIUS_UM = 150
+_ODD_OUTLINE = 1.8
+_LEAST_CIRCULARITY = 0.76
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ def survey(
     for stack in raw.values():
         check_finite(stack)
     stacks = {role: resample_image(stack, shape) for role, stack in raw.items()}
+    fill_padding(list(stacks.values()))
     outlines, small_objects = find_spheroids(stacks)
     spheroids = []
     for outline in outlines:
@@ -97,21 +101,16 @@ def survey(
             "touching": (
                 ndimage.binary_dilation(outline.mask, iterations=3) & outline.elsewhere
             ).any(),
+            "odd_outline": np.pi * outline.radius**2 > _ODD_OUTLINE * outline.mask.sum()
+            or circularity(outline.mask) < _LEAST_CIRCULARITY,
             "equator_at_end": room < min(_EQUATOR_MARGIN_UM, 0.15 * (planes - 1) * z_step),
         }
         picture = squares({role: v[None] for role, v in section.equatorial.items()}, outline)[0]
         reason = _fault(raw, stacks, outline, round(equator), edge)
         flags = [flag for flag, true in holds.items() if true]
-        spheroids.append(
-            Spheroid(
-                section,
-                equator,
-                measure_features(section, shape[1] * shape[2] if whole_frame else None),
-                picture,
-                flags,
-                reason,
-            )
-        )
+        frame = shape[1] * shape[2] if whole_frame else None
+        features = {} if reason else measure_features(section, frame)
+        spheroids.append(Spheroid(section, equator, features, picture, flags, reason))
     return Survey(
         stacks, spheroids, small_objects, np.array(pixel), np.multiply(pixel, sides) / shape[1:]
     )

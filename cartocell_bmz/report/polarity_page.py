@@ -43,8 +43,12 @@ class PolarityContent:
     """Those that the rating page offers."""
     shuffled: pd.DataFrame
     """The classified spheroids, in the rating page's random order."""
-    sample_size: int
-    """How many of those are rated, from the first on and with no gap."""
+    unseen_count: int
+    """How many of those the model was not trained on."""
+    sample: pd.DataFrame
+    """The first of these, as far as they are rated with no gap: a random sample."""
+    model_groups: Sequence[str]
+    factor: str | None
     raters: Mapping[int, Mapping[str, str]]
     unplaced: Sequence[str]
     unused_columns: Sequence[str]
@@ -54,11 +58,11 @@ class PolarityContent:
 def render_report(content: PolarityContent, figure_folder: Path) -> str:
     """Fill the report's template."""
     spheroids, tests = content.spheroids, with_verdicts(content.tests)
-    needed = min(SAMPLE_NEEDED, len(content.shuffled))
-    sample = content.shuffled.iloc[: content.sample_size].dropna(subset="rated_group")
+    needed, sample = min(SAMPLE_NEEDED, content.unseen_count), content.sample
+    is_comparable = set(content.model_groups) <= set(content.groups)
     kept = sample[sample["rated_group"] != REJECTED]
     agreement = None
-    if content.sample_size >= needed and len(kept):
+    if len(sample) >= needed and len(kept) and is_comparable:
         agreement = Agreement.of(kept["rated_group"], kept["model_group"], content.groups)
     compared = tests[tests["family"] == "features"]
     return render(
@@ -67,6 +71,8 @@ def render_report(content: PolarityContent, figure_folder: Path) -> str:
         content=content,
         roles=Counter(content.images.loc[content.images["status"] == "ok", "roles"]),
         needed=needed,
+        is_comparable=is_comparable,
+        tied_in_sample=int(sample["flags"].str.contains("raters_disagree").sum()),
         agreement=agreement,
         is_poor=agreement and agreement.observed < 1 and not agreement.kappa > _GOOD_KAPPA,
         rejected_in_sample=len(sample) - len(kept),

@@ -35,16 +35,19 @@ class Classifier:
 
     def vote(self, seen: Seen) -> Votes:
         """Ask every classifier. The CNN sees each colouring of the stains, and its mirror."""
-        if seen.stains not in self.forests:
-            needs = "apical and actin" if "both" in self.forests else " or ".join(self.forests)
+        stains = seen.stains
+        if stains == "both" and stains not in self.forests:
+            stains = next(iter(self.forests), stains)
+        if stains not in self.forests:
+            needs = " or ".join(self.forests)
             raise CartoCellError(
                 f"The model '{self.description.name}' was trained with {needs}. Name that in "
                 "--channels, or give another --model."
             )
         side = self.description.side
-        pictures = np.stack([network_input(seen.picture, v, side) for v in variants(seen.stains)])
+        pictures = np.stack([network_input(seen.picture, v, side) for v in variants(stains)])
         cnn = self.probabilities(np.concatenate([pictures, pictures[..., ::-1]])).mean(axis=0)
-        tree, trees = self.forests[seen.stains].vote(seen.features)
+        tree, trees = self.forests[stains].vote(seen.features)
         return Votes(tree, trees, cnn, self.description.use.cnn_share)
 
     def probabilities(self, pictures: Array) -> Array:

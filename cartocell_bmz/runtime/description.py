@@ -167,6 +167,8 @@ class ClassifierUse(BaseModel):
     """The CNN's weight beside the bagged trees."""
     backbone: str = Field(pattern=r"^[\w.-]+$")
     stage: int
+    trained_on: list[str] = []
+    """A short checksum of each real image that it learned from."""
 
 
 class _ClassifierConfig(BaseModel):

@@ -39,7 +39,7 @@ def _rows(spheroids: pd.DataFrame, group: str) -> Iterator[dict[str, Any]]:
 
     whole, cultures = counted(spheroids, ""), []
     if "replicate" in spheroids:
-        cultures = [counted(own, name) for name, own in spheroids.groupby("replicate", sort=False)]
+        cultures = [counted(own, name) for name, own in spheroids.groupby("replicate")]
     if len(cultures) > 1:
         # Cultures weigh the same. Their scatter widens the interval, and never narrows it.
         found = one_sample_t(np.array([culture["share"] for culture in cultures]))

@@ -37,7 +37,7 @@ class Recipe(BaseModel):
     network: Network = "compact"
     patch: tuple[_PatchSide, _PatchSide, _PatchSide] = (48, 64, 64)
     batch: PositiveInt = 2
-    epochs: PositiveInt = 12
+    epochs: PositiveInt = 6
     steps_per_epoch: PositiveInt | None = 100
     """None is one pass over a fixed grid of patches that covers every stack."""
     rate: PositiveFloat = 0.001

@@ -1,6 +1,6 @@
 """Setting ratings files side by side, spheroid by spheroid."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,35 +8,32 @@ import pandas as pd
 
 from cartocell_bmz.batch.names import folded
 from cartocell_bmz.errors import UsageError, listed
-from cartocell_bmz.io.ratings import read_ratings
+from cartocell_bmz.io.ratings import REJECTED, Rating, read_ratings
+from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.stats.agreement import consensus
+
+_Name = tuple[str, int]
 
 
 def side_by_side(paths: Sequence[Path]) -> pd.DataFrame:
     """Give a column for each rater, and a row for each image and spheroid that any has rated."""
     files = [path / "polarity.csv" if path.is_dir() else path for path in paths]
-    read = [read_ratings(path) for path in files]
-    numbers: dict[str, set[int]] = {}
-    for rating in (rating for ratings in read for rating in ratings if rating.spheroid):
-        numbers.setdefault(folded(rating.image), set()).add(rating.spheroid or 1)
-    stems = Counter(path.stem for path in files)
-    names, columns = dict[str, str](), dict[str, dict[tuple[str, int], str]]()
+    is_model = [
+        path.name == "polarity.csv" and path.with_name("run.json").exists() for path in files
+    ]
+    read = [
+        read_ratings(p, take="model" if own else "all")
+        for p, own in zip(files, is_model, strict=True)
+    ]
+    _check_spellings(read)
+    spheroids = _Spheroids([rating for ratings in read for rating in ratings])
+    stems, columns = Counter(path.stem for path in files), defaultdict[str, dict[_Name, str]](dict)
     for place, (path, ratings) in enumerate(zip(files, read, strict=True), start=1):
         has_several = len({rating.rater for rating in ratings}) > 1
         title = path.stem if stems[path.stem] == 1 else f"{place}. {path.stem}"
         for rating in ratings:
-            known = numbers.get(folded(rating.image), {1})
-            if not rating.spheroid and len(known) > 1:
-                raise UsageError(
-                    f"{rating.where}: {rating.image} has several spheroids. Say which."
-                )
-            key = (
-                names.setdefault(folded(rating.image), rating.image),
-                rating.spheroid or min(known),
-            )
-            columns.setdefault(f"{title}: {rating.rater}" if has_several else title, {})[key] = (
-                rating.group
-            )
+            column = f"{title}: {rating.rater}" if has_several else title
+            columns[column][spheroids.name_of(rating)] = rating.group
     table = pd.DataFrame(columns).rename_axis(["image", "spheroid"])
     if table.shape[1] < 2:
         raise UsageError("Give the ratings of at least two raters, or of one and a results folder.")
@@ -45,6 +42,38 @@ def side_by_side(paths: Sequence[Path]) -> pd.DataFrame:
             f"No spheroid is in more than one of {listed(files)}. Do the names differ?"
         )
     return table
+
+
+class _Spheroids:
+    """Gives one name to all ratings of a spheroid: by their keys, or else by image and number."""
+
+    def __init__(self, ratings: Sequence[Rating]) -> None:
+        self._by_mark: dict[str, list[Rating]] = defaultdict(list)
+        self._by_image: dict[str, list[Rating]] = defaultdict(list)
+        for rating in ratings:
+            self._by_mark[rating.key.partition("_")[0]].append(rating)
+            self._by_image[folded(rating.image)].append(rating)
+
+    def name_of(self, rating: Rating) -> _Name:
+        if rating.key:
+            alike = self._by_mark[rating.key.partition("_")[0]]
+            rating = next(other for other in alike if rating.is_of(other.key))
+        named = self._by_image[folded(rating.image)]
+        numbers = {other.spheroid for other in named if other.spheroid} or {1}
+        if not rating.spheroid and len(numbers) > 1:
+            raise UsageError(f"{rating.where}: {rating.image} has several spheroids. Say which.")
+        return named[0].image, rating.spheroid or min(numbers)
+
+
+def _check_spellings(read: Sequence[Sequence[Rating]]) -> None:
+    """Beside a file that keeps to the four groups, any other name is a slip."""
+    odd = [[each for each in ratings if each.group not in (*GROUPS, REJECTED)] for ratings in read]
+    if any(odd) and not all(odd):
+        first = next(filter(None, odd))[0]
+        raise UsageError(
+            f"{first.where}: '{first.group}' is none of {listed(GROUPS)}, which another file "
+            "keeps to. Write one of those, or the paper's 1, 2, 3a or 3b."
+        )
 
 
 def consensus_of(table: pd.DataFrame) -> pd.Series:

@@ -1,8 +1,6 @@
 """The polarity work on one image, from its file to its record and its files' bytes."""
 
 import hashlib
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,6 +50,9 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
     indices, voxel_size = read_roles(source, record.settings)
     found, groups = survey_of(source, record.settings), classifier.description.groups
     rows = spheroid_rows(found, classifier.vote, groups)
+    mark = mark_of(record.source_sha256, record.position, record.time)
+    for row in rows:
+        row["key"] = f"{mark}_{row['centre_y_um']:.0f}_{row['centre_x_um']:.0f}"
     record.roles = {
         role: f"{n + 1} {source.channel_names[n]}".strip() for role, n in indices.items()
     }
@@ -59,9 +60,9 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
         "polarity": stored(as_declared(tables(groups)["polarity"], pd.DataFrame(rows)))
     }
     record.spheroid_views = [
-        view_of(spheroid, _key(record, row))
-        for spheroid, row in zip(found.spheroids, rows, strict=True)
+        view_of(spheroid, row["key"]) for spheroid, row in zip(found.spheroids, rows, strict=True)
     ]
+    record.was_trained_on = mark in classifier.description.use.trained_on
     if found.small_objects:
         record.notes.append(
             f"Objects under {SMALLEST_SPHEROID_UM2} µm², left out as debris: {found.small_objects}."
@@ -77,11 +78,9 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
     return files
 
 
-def _key(record: Record, row: Mapping[str, Any]) -> str:
-    """Name a spheroid by its pixels and its place, so that a rating outlives names and numbers."""
-    pixels = f"{record.source_sha256} {record.position} {record.time}"
-    digest = hashlib.sha256(pixels.encode()).hexdigest()[:12]
-    return f"k{digest}_{row['centre_y_um']:.0f}_{row['centre_x_um']:.0f}"
+def mark_of(sha256: str | None, position: int, time: int) -> str:
+    """Name a stack by its content, so that ratings outlive names and numbers."""
+    return "k" + hashlib.sha256(f"{sha256} {position} {time}".encode()).hexdigest()[:12]
 
 
 def _on_pixels(labels: Array, shape: tuple[int, ...]) -> Array:

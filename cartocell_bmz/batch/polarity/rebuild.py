@@ -9,7 +9,7 @@ import pandas as pd
 
 from cartocell_bmz.batch.design import Study, plan_study
 from cartocell_bmz.batch.polarity import tables as build
-from cartocell_bmz.batch.polarity.ratings import Ratings, keep_ratings, place_ratings, rating_files
+from cartocell_bmz.batch.polarity.ratings import Ratings, kept_ratings, take_in
 from cartocell_bmz.batch.records import Record, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
@@ -30,7 +30,7 @@ class Experiment:
     records: list[Record]
     study: Study
     groups: list[str]
-    """The model's, then the user's own."""
+    """The model's, unless the user has others."""
     images: pd.DataFrame
     spheroids: pd.DataFrame
     ratings: Ratings
@@ -42,15 +42,15 @@ def read_experiment(results: Results, run: Run, new_ratings: Sequence[Path] = ()
     records, study = list(results.records(run)), plan_study(run.settings, run.sheet, run.images, 0)
     for record in records:
         check_still_valid(record, run, study)
-    groups = list(dict.fromkeys([*run.model.groups, *_own_groups(run)]))
+    own, known = _own_groups(run), run.model.groups
+    # Other names for the same things must not be counted side by side with the model's.
+    groups = known if set(own) <= set(known) else own
     images = build.image_table(records, study)
     spheroids = build.spheroid_table(records, images, study)
-    place_ratings([*rating_files(results), *new_ratings], spheroids, groups)
-    for path in new_ratings:
-        keep_ratings(results, path, spheroids, groups)
-    ratings = place_ratings(rating_files(results), spheroids, groups)
+    take_in(results, new_ratings, spheroids, groups)
+    ratings = kept_ratings(results, spheroids, groups)
     return Experiment(
-        records, study, groups, images, build.with_ratings(spheroids, ratings), ratings
+        records, study, groups, images, build.with_ratings(spheroids, ratings, groups), ratings
     )
 
 
@@ -79,6 +79,8 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
         draw_shares(shares, read.groups).save(results.figures / "shares")
         write_csv(results.figures / "shares.csv", tables["shares"])
     shuffled = build.in_rating_order(spheroids)
+    unseen = shuffled[~shuffled["was_trained_on"].astype(bool)]
+    rated = list(takewhile(read.ratings.by_row.__contains__, unseen.index))
     content = PolarityContent(
         title=results.folder.resolve().name,
         images=tables["images"],
@@ -88,7 +90,10 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
         groups=read.groups,
         rated_groups=_own_groups(run) or run.model.groups,
         shuffled=shuffled,
-        sample_size=len(list(takewhile(read.ratings.by_row.__contains__, shuffled.index))),
+        unseen_count=len(unseen),
+        sample=unseen.loc[rated],
+        model_groups=run.model.groups,
+        factor=read.study.design.factor,
         raters=read.ratings.by_row,
         unplaced=read.ratings.unplaced,
         unused_columns=read.study.unused_columns,

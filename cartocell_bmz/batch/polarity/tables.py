@@ -59,9 +59,8 @@ def spheroid_table(records: Sequence[Record], images: pd.DataFrame, study: Study
                 if record.time
                 else f"{record.image}/{row['spheroid']}"
             )
-            rows.append(
-                row | {"image": record.image, "key": view.key, "view": view, "specimen": specimen}
-            )
+            known = {"image": record.image, "was_trained_on": record.was_trained_on}
+            rows.append(row | known | {"view": view, "specimen": specimen})
         if not own:
             rows.append({"image": record.image, "reason": record.reason or _NO_SPHEROID})
     table = pd.DataFrame(rows)
@@ -74,27 +73,32 @@ def spheroid_table(records: Sequence[Record], images: pd.DataFrame, study: Study
         "key",
         "view",
         "specimen",
+        "was_trained_on",
     ]
     table = table.reindex(columns=list(dict.fromkeys([*table, *needed])))
     described = images[list(dict.fromkeys(["image", "condition", *study.sheet_columns.values()]))]
     return described.merge(table, on="image").astype({"flags": "string", "model_group": "string"})
 
 
-def with_ratings(spheroids: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
+def with_ratings(spheroids: pd.DataFrame, ratings: Ratings, groups: Sequence[str]) -> pd.DataFrame:
     """Settle each spheroid's group and status. A majority of its raters overrides the model."""
     settled = []
     for row in spheroids.fillna({"flags": "", "model_group": ""}).itertuples():
         group, origin, reason = row.model_group, "model", row.reason
         flags, rated = [flag for flag in row.flags.split(SEPARATOR) if flag], None
         if row.Index in ratings.by_row:
-            rated = consensus(list(ratings.by_row[row.Index].values()))
-            if rated:
+            by_rater = ratings.by_row[row.Index]
+            if rated := consensus(list(by_rater.values())):
                 group, origin, reason = rated, "rating", ""
                 flags = [flag for flag in flags if flag not in _SETTLED_BY_A_RATING]
             else:
                 flags.append("raters_disagree")
+                # These are the hard ones, so the check of the model must not leave them out.
+                rated = by_rater[min(by_rater)]
         if group == REJECTED:
             group, reason = "", "It was rejected by its raters."
+        elif group and group not in groups:
+            group, reason = "", "The model does not know your groups. Rate it, or retrain."
         status = "excluded" if not group else "flagged" if flags else "ok"
         settled.append((group, origin * bool(group), status, SEPARATOR.join(flags), reason, rated))
     names = ["group", "group_from", "status", "flags", "reason", "rated_group"]
@@ -102,11 +106,10 @@ def with_ratings(spheroids: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
 
 
 def in_rating_order(spheroids: pd.DataFrame) -> pd.DataFrame:
-    """Shuffle the classified spheroids, always alike. Any run from the start is a random sample."""
+    """Shuffle the classified spheroids, always alike. Those that trained the model come last."""
     classified = spheroids[spheroids["model_group"].fillna("") != ""]
-    return classified.sort_values(
-        "key", key=lambda keys: keys.map(lambda key: hashlib.sha256(key.encode()).hexdigest())
-    )
+    lots = [hashlib.sha256(key.encode()).hexdigest() for key in classified["key"]]
+    return classified.assign(lot=lots).sort_values(["was_trained_on", "lot"])
 
 
 def share_tests(spheroids: pd.DataFrame, groups: Sequence[str], study: Study) -> pd.DataFrame:

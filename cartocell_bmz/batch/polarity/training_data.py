@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cartocell_bmz.batch.polarity.image import read_roles, survey_of
+from cartocell_bmz.batch.polarity.image import mark_of, read_roles, survey_of
 from cartocell_bmz.batch.polarity.rebuild import read_experiment
 from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.resume import checksum
 from cartocell_bmz.batch.settings import ImageSettings
-from cartocell_bmz.batch.worklist import find_sources
+from cartocell_bmz.batch.worklist import Job, find_sources
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.images import files_under, is_image, naming
 from cartocell_bmz.io.ratings import REJECTED, group_named
@@ -54,6 +55,7 @@ def _from_results(results: Results) -> list[Rated]:
             ),
             row["group"],
             f"culture {row['replicate']}" if "replicate" in row else str(results.folder),
+            row["key"].partition("_")[0],
         )
         for row in usable.to_dict("records")
     ]
@@ -84,9 +86,9 @@ def _from_classes(folder: Path, settings: ImageSettings) -> list[Rated]:
             )
             continue
         experiment = inner[0].casefold() if inner else str(folder)
-        rated.append(
-            Rated(Seen(largest.features, largest.picture, stains), group_named(group), experiment)
-        )
+        mark = mark_of(checksum(Job(source).files), source.position, source.time)
+        seen = Seen(largest.features, largest.picture, stains)
+        rated.append(Rated(seen, group_named(group), experiment, mark))
         if number % 50 == 0:
             _log.info("Read %d of %d images.", number, len(sources))
     return rated

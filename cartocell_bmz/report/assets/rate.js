@@ -9,6 +9,7 @@ let isSaved = true;
 window.takeSlices = (more) => Object.assign(slices, more);
 
 const storageKey = () => `cartocell-bmz ratings by ${rater.toLowerCase()}`;
+const stored = () => JSON.parse(localStorage.getItem(storageKey()) ?? "{}");
 const groupOf = (spheroid) => [...groups, reject].find((group) => group === ratings[spheroid.key]?.group);
 const firstUnrated = () => (spheroids.findIndex((s) => !groupOf(s)) + spheroids.length + 1) % (spheroids.length + 1);
 
@@ -61,7 +62,8 @@ function scrollTo(slice) {
 function rate(group) {
   // A key that comes before the picture would rate a spheroid unseen.
   if (!strip) return;
-  ratings[spheroids[at].key] = { group, time: new Date().toISOString() };
+  // Another tab may have stored some since.
+  ratings = { ...ratings, ...stored(), [spheroids[at].key]: { group, time: new Date().toISOString() } };
   isSaved = false;
   show(at + 1);
   localStorage.setItem(storageKey(), JSON.stringify(ratings));
@@ -108,7 +110,7 @@ byId("start").onsubmit = (event) => {
   event.preventDefault();
   rater = byId("rater").value.trim();
   if (!rater) return;
-  ratings = JSON.parse(localStorage.getItem(storageKey()) ?? "{}");
+  ratings = stored();
   [byId("start").hidden, byId("rating").hidden] = [true, false];
   show(firstUnrated());
 };

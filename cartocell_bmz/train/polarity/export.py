@@ -36,7 +36,7 @@ def build_classifier(
     design: Design,
     forests: Forests,
     groups: Sequence[str],
-    cnn_share: float,
+    use: ClassifierUse,
     card: Card,
     figures: dict[str, bytes],
 ) -> Classifier:
@@ -59,9 +59,6 @@ def build_classifier(
         "cover.png": _png(np.vstack(rows)),
         "README.md": _model_card(card, design, groups).encode(),
     }
-    use = ClassifierUse(
-        task="polarity", cnn_share=cnn_share, backbone=design.backbone, stage=design.stage
-    )
     rdf = _describe(card, design, groups, files, figures) | {
         "config": {"cartocell_bmz": use.model_dump()}
     }

@@ -18,6 +18,7 @@ from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.polarity.rated import Rated
 from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.runtime.classifier import Classifier, open_classifier_package
+from cartocell_bmz.runtime.description import ClassifierUse
 from cartocell_bmz.runtime.verify import official_test, replay_classifier
 from cartocell_bmz.simulate.rated_spheroids import training_spheroids
 from cartocell_bmz.stats.agreement import Agreement
@@ -131,8 +132,15 @@ class _Fitter:
 
         fit_cnn(network, rated, self.groups, self.design.side, self.recipe, on_step)
         forests = fit_forests(rated, self.groups, self.recipe)
-        share = _CNN_SHARES[self.recipe.classifiers]
-        return build_classifier(network, self.design, forests, self.groups, share, card, figures)
+        earlier = self.start.description.use.trained_on if self.start else []
+        use = ClassifierUse(
+            task="polarity",
+            cnn_share=_CNN_SHARES[self.recipe.classifiers],
+            backbone=self.design.backbone,
+            stage=self.design.stage,
+            trained_on=sorted({*earlier, *(each.mark for each in rated)} - {""}),
+        )
+        return build_classifier(network, self.design, forests, self.groups, use, card, figures)
 
 
 def _groups_of(rated: Sequence[Rated]) -> list[str]:

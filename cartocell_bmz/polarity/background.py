@@ -1,0 +1,58 @@
+"""Telling spheroids from the light round them: glow is smooth, and tissue is not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.segment.resample import resample_image
+
+_BLOCK = 6
+_ABOVE_NOISE = 2.5
+_FAINTEST_DETAIL = 0.01
+_HAZE_BLOCKS = 2
+_SMOOTHING_BLOCKS = 5
+_LEAST_EMPTY_SHARE = 0.05
+
+
+def fill_padding(stacks: Sequence[Array]) -> None:
+    """Raise the black round a mosaic's tiles to the background, in place."""
+    black = ndimage.minimum_filter(~np.any([stack.any(axis=0) for stack in stacks], axis=0), 5)
+    black = ndimage.maximum_filter(black, 9)
+    if not black.any() or black.all():
+        return
+    for stack in stacks:
+        plane = stack[len(stack) // 2]
+        level = np.percentile(plane[~black], 25)
+        noise = np.median(np.abs(plane - ndimage.uniform_filter(plane, 5))[~black])
+        # Black that is no padding, as after a threshold, leaves no level background beside it.
+        if level > noise > 0 and (np.abs(plane[~black] - level) < 5 * noise).mean() > 0.25:
+            stack[:, black] = level
+
+
+def textured_blocks(projections: Sequence[Array]) -> Array:
+    """Mark the blocks of a coarse grid in which some channel has the detail of tissue."""
+    shape = [1, *(max(side // _BLOCK, 1) for side in projections[0].shape)]
+    found = np.zeros(shape[1:], bool)
+    for projection in projections:
+        smooth = ndimage.uniform_filter(projection - projection.min(), 5)
+        detail = (smooth - ndimage.uniform_filter(smooth, 13)) ** 2
+        strength = np.sqrt(
+            ndimage.uniform_filter(resample_image(detail[None], shape)[0], 3).clip(0)
+        )
+        if len(noisy := strength[strength > 1e-4 * strength.max()]):
+            floor = _FAINTEST_DETAIL * strength.max()
+            found |= strength > max(_ABOVE_NOISE * np.percentile(noisy, 15), floor)
+    return found
+
+
+def background_of(projection: Array, textured: Array) -> Array:
+    """Carry the light of the empty blocks smoothly over the whole image."""
+    empty = ~ndimage.binary_fill_holes(ndimage.maximum_filter(textured, 2 * _HAZE_BLOCKS + 1))
+    blocks = resample_image(projection[None], (1, *textured.shape))[0]
+    if empty.mean() < _LEAST_EMPTY_SHARE:
+        return np.full(projection.shape, np.percentile(blocks, 8), np.float32)
+    nearest = ndimage.distance_transform_edt(~empty, return_distances=False, return_indices=True)
+    smooth = ndimage.gaussian_filter(blocks[*nearest], _SMOOTHING_BLOCKS, mode="nearest")
+    return np.asarray(resample_image(smooth[None], (1, *projection.shape))[0])
