@@ -221,7 +221,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             ),
             Column("z_correction", "The factor by which the z step was multiplied for measuring."),
             Column("cell_size_um", "The cell diameter that the image was scaled for."),
-            _text("cell_size_from", "`given`, or `image` if it was found there."),
+            _text("cell_size_from", "`given`, `image`, or `default` if the image showed none."),
             _text("top", "Which slice was taken as the top: `first` or `last`."),
             _text("top_from", "Who said so: `sheet`, `option`, `file` or `default`."),
             _text(

@@ -126,7 +126,7 @@ def test_high_resolution_labels_come_down_to_the_working_grid(tmp_path, sample, 
     fine = [cc.as_image(stack, (0.7, 0.62 / 3, 0.62 / 3)) for stack in (image, cells)]
     prepared = from_labels(only_stack(tmp_path, *fine), model)
     (example,) = prepared.examples
-    assert not prepared.is_partial
+    assert not prepared.review.is_partial
     assert example.truth.labels.max() == sample.cells.max()
     for code, true in (
         (example.truth.labels > 0, "cells"),
@@ -139,12 +139,42 @@ def test_unlabelled_cells_are_not_taught_as_background(tmp_path, sample, model):
     some = sample.cells * (sample.cells % 3 == 0)
     prepared = from_labels(only_stack(tmp_path, sample.image, some), model)
     (example,) = prepared.examples
-    assert prepared.is_partial
+    assert prepared.review.is_partial
     unlabelled = int(((sample.cells > 0) & (some == 0)).sum())
     labels = example.truth.labels
     assert (labels == UNKNOWN).sum() > unlabelled
     # What is taught as outside is no larger than the true outside of the same box.
     assert (labels == 0).sum() < labels.size - int(((sample.cells > 0) | (sample.lumens > 0)).sum())
+
+
+@pytest.mark.parametrize(("every", "lumen_label"), [(12, 0), (2, 99)])
+def test_the_lumen_of_an_open_wall_of_labels_is_no_cell_and_no_outside(
+    tmp_path, sample, model, every, lumen_label
+):
+    labels = sample.cells * (sample.cells % every != 0) + lumen_label * sample.lumens
+    (example,) = from_labels(only_stack(tmp_path, sample.image, labels), model).examples
+    assert (example.truth.labels == LUMEN).sum() > 0.5 * int(sample.lumens.sum())
+    assert len(example.truth.cells) - 1 == len(np.setdiff1d(labels, [0, 99]))
+
+
+def test_a_mask_of_classes_is_refused(tmp_path, sample, model):
+    stack = only_stack(tmp_path, sample.image, (sample.cells > 0) + 2 * (sample.lumens > 0))
+    with pytest.raises(cc.CartoCellError, match="id of its own"):
+        from_labels(stack, model)
+
+
+def test_a_copy_of_a_held_out_stack_is_not_trained_on(
+    tmp_path, cli, public_set, recipe, unofficial
+):
+    parts = public_set / "CartoCell"
+    shutil.rmtree(parts / "train_M2")
+    shutil.copytree(parts / "validation" / "x", parts / "train_M2" / "x")
+    run = ["train", public_set, "-o", tmp_path / "run", "--config", recipe()]
+    assert "1 unlabelled stacks show a labelled specimen" in cli(*run).text
+    assert pd.read_csv(tmp_path / "run" / "scores.csv")["model"].tolist() == ["start", "M1"]
+    package = tmp_path / "run" / "my-cysts.zip"
+    assert "would replace" in cli(*run, "--start", package, "--overwrite").text
+    assert package.exists()
 
 
 def test_a_doubtful_cyst_is_left_out_of_self_training(tmp_path, nuclei, sample, model):

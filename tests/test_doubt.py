@@ -7,8 +7,9 @@ import pytest
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.measure.doubt import UNFAMILIAR
+from cartocell_bmz.segment import pipeline
 from cartocell_bmz.segment.confidence import doubt_of_cells
-from cartocell_bmz.segment.pipeline import UNFAMILIAR
 from cartocell_bmz.segment.scale import stepped
 
 
@@ -48,15 +49,31 @@ def test_a_planted_merge_and_a_planted_split_are_the_least_confident(sample, mod
     assert confidence[kept - 1] < 0.5 < np.median(confidence)
 
 
-def test_nuclei_are_flagged_and_stay_so_when_measured_again(tmp_path, cli, nuclei):
+def test_nuclei_alone_are_not_measured_silently(tmp_path, cli, nuclei):
     write_stack(tmp_path / "dapi.tif", nuclei)
-    assert UNFAMILIAR in cli("predict", tmp_path / "dapi.tif", "-o", tmp_path / "a").text
+    assert UNFAMILIAR in cli("predict", tmp_path / "dapi.tif", "-o", tmp_path / "o").text
+    assert UNFAMILIAR in (tmp_path / "o" / "report.html").read_text("utf-8")
+    assert (pd.read_csv(tmp_path / "o" / "cysts.csv")["status"] == "excluded").all()
+
+
+def test_a_nuclear_channel_among_the_outlines_is_named(nuclei, sample, model):
+    both = cc.as_image(np.stack([sample.image, nuclei]), WORKING_VOXEL_SIZE, ["actin", "dapi"])
+    assert any("number 2 does not" in note for note in cc.segment_image(both, model).notes)
+
+
+def test_doubt_flags_a_cyst_and_survives_measuring_again(tmp_path, cli, stack_file, monkeypatch):
+    monkeypatch.setattr(
+        pipeline, "doubt_of_cells", lambda cells, _: np.tile([0.2, 0.9], (cells.max() + 1, 1))
+    )
+    cli("predict", stack_file, "-o", tmp_path / "a")
     cli("measure", tmp_path / "a", "-o", tmp_path / "b")
     for folder in "ab":
-        cysts = pd.read_csv(tmp_path / folder / "cysts.csv")
-        assert len(cysts) and (cysts["status"] == "excluded").all()
-        assert cysts["flags"].str.contains("unfamiliar_image").all()
-        assert "does not look like a stain" in (tmp_path / folder / "report.html").read_text()
+        (cyst,) = pd.read_csv(tmp_path / folder / "cysts.csv").to_dict("records")
+        assert (cyst["status"], cyst["confidence"]) == ("excluded", 0.2)
+        assert cyst["flags"].startswith("unfamiliar_image;doubtful_cells")
+        assert "In 1 cyst the image does not" in (tmp_path / folder / "report.html").read_text(
+            "utf-8"
+        )
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.resume import checksum
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.worklist import Job, find_sources
-from cartocell_bmz.errors import CartoCellError, UsageError
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.labels import label_ids, label_source
@@ -84,7 +84,7 @@ class DataSet:
     def add_folder(self, folder: Path, settings: ImageSettings) -> None:
         """Take what a folder offers for training, whatever its layout."""
         if (folder / "run.json").exists():
-            self._add_results(Results(folder))
+            self._add_results(Results(folder), settings.cell_size)
         elif public := _public_set(folder):
             settings = _on_working_grid(settings)
             self.labelled += self.pairs_in(public["train_m1"], settings)
@@ -97,6 +97,12 @@ class DataSet:
 
     def add_test_folder(self, folder: Path, settings: ImageSettings) -> None:
         """Take a folder's labelled stacks for scoring; of the public set, its `test` part."""
+        if (folder / "run.json").exists():
+            corrected = DataSet()
+            corrected.add_folder(folder, settings)
+            self.held_out += corrected.labelled
+            self.problems += corrected.problems
+            return
         if public := _public_set(folder):
             folder, settings = public.get("test", folder / "test"), _on_working_grid(settings)
         self.held_out += self.pairs_in(folder, settings)
@@ -105,7 +111,8 @@ class DataSet:
         """Take every stack in these files and folders."""
         for source in find_sources(inputs, settings):
             name = f"{stem_of(source.path)} {source.part}".strip()
-            self.unlabelled.append(Stack(name, source, settings))
+            if not _LABEL_ENDING.search(stem_of(source.path).casefold()):
+                self.unlabelled.append(Stack(name, source, settings))
 
     def pairs_in(self, folder: Path, settings: ImageSettings) -> list[Stack]:
         """Pair two sub-folders such as `x` and `y`, or files such as `a.tif` and `a_labels.tif`."""
@@ -123,7 +130,11 @@ class DataSet:
         labelled = _by_name(label_files, folder)
         others = _by_name([path for path in files if path not in label_files], folder)
         if spare := [path for name in others.keys() - labelled.keys() for path in others.pop(name)]:
-            _log.info("%s: passing over %d files that have no labels.", folder, len(spare))
+            _log.info(
+                "%s: passing over files with no labels: %s.",
+                folder,
+                listed(sorted(p.name for p in spare)),
+            )
         return self._paired(others, labelled, settings)
 
     def pairs(self, images: Path, labels: Path, settings: ImageSettings) -> list[Stack]:
@@ -175,7 +186,7 @@ class DataSet:
                     self.problems.append(f"{twins} have the same name. Rename one.")
         return stacks
 
-    def _add_results(self, results: Results) -> None:
+    def _add_results(self, results: Results, cell_size: float | None) -> None:
         """Take the corrected images as labelled, and the others as unlabelled."""
         count, run = len(self.labelled) + len(self.problems), results.read_run()
         if run.settings.task != "cysts":
@@ -185,13 +196,23 @@ class DataSet:
                 continue
             corrected = results.corrected_labels(record)
             try:
-                stack = Stack(record.image, _source_of(record), record.settings, corrected)
+                settings = record.settings.model_copy(
+                    update={"cell_size": cell_size or record.settings.cell_size}
+                )
+                stack = Stack(record.image, _source_of(record), settings, corrected)
                 (self.labelled if corrected else self.unlabelled).append(stack)
             except CartoCellError as error:
                 if corrected:
                     self.problems.append(str(error))
                 else:
                     _log.info("Passing over %s", error)
+        used = {stack.labels for stack in self.labelled}
+        if results.corrections.is_dir() and not self.problems:
+            self.problems += [
+                f"{path}: It is named like no file in labels/. Rename it."
+                for path in filter(is_image, files_under(results.corrections))
+                if path not in used
+            ]
         if count == len(self.labelled) + len(self.problems):
             raise UsageError(
                 f"{results.folder} holds no corrections. Save corrected labels in its corrections/ "

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.datasets import DataSet, Stack
 from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.batch.user_labels import mostly_outside
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
@@ -16,6 +18,7 @@ from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import cells_and_lumens, measure_cells
+from cartocell_bmz.measure.tidy import tidy_labels
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.stats import feature_errors
@@ -87,7 +90,16 @@ def from_model(folder: Path, settings: ImageSettings, model: Model) -> Iterator[
     data.check()
     for number, stack in enumerate(data.held_out, start=1):
         _log.info("[%d/%d] %s", number, len(data.held_out), stack.name)
-        yield Pair(stack.name, stack.read_labels(), segmented(stack, model), stack.voxel_size)
+        truth, found = tidy_labels(stack.read_labels(), stack.voxel_size), segmented(stack, model)
+        for note in truth.notes:
+            _log.info("%s: %s", stack.name, note)
+        strays = mostly_outside(found, truth.cells > 0)[found]
+        if np.count_nonzero(strays) > 0.15 * np.count_nonzero(found):
+            _log.warning(
+                "%s: Many found cells have no label, and count as false. Is it partly labelled?",
+                stack.name,
+            )
+        yield Pair(stack.name, truth.cells, found, stack.voxel_size)
 
 
 def segmented(stack: Stack, model: Model) -> Array:

@@ -73,7 +73,7 @@ class Record(Planned):
     shape: Shape | None = None
     voxel_size_um: VoxelSize | None = None
     cell_size_um: float | None = None
-    """What the image was scaled for, whether it was given or found."""
+    cell_size_from: Literal["given", "image", "default"] | None = None
     top_in_file: Top | None = None
     channel_names: list[str] = []
     notes: list[str] = []

@@ -116,6 +116,7 @@ def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[s
         "reason": record.reason,
         "z_correction": record.settings.z_correction,
         "cell_size_um": record.cell_size_um,
+        "cell_size_from": record.cell_size_from,
         "top": tops[top_from],
         "top_from": top_from,
         "notes": " ".join(record.notes),
@@ -124,8 +125,6 @@ def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[s
     row |= {
         f"voxel_{a}_um": step for a, step in zip("zyx", record.voxel_size_um or (), strict=False)
     }
-    if record.cell_size_um:
-        row["cell_size_from"] = "given" if record.settings.cell_size else "image"
     if record.status == "ok":
         row |= {f"{noun}_count": count for noun, count in record.counts().items()}
     return row | {column: sheet[key] for key, column in study.sheet_columns.items()}

@@ -144,6 +144,9 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
     found = find_cells(image, voxel_size, model, settings.cell_size, outlines)
     record.notes += found.notes
     record.cell_size_um = found.cell_size
+    record.cell_size_from = (
+        "given" if settings.cell_size else "default" if found.is_size_assumed else "image"
+    )
     # Readers give black for planes whose data is missing. A detector never does.
     is_lit = image.any(axis=(2, 3)).all(axis=0)
     if not is_lit.all() and is_lit.any() and image[:, is_lit, 0, 0].all():

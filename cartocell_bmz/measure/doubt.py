@@ -10,6 +10,7 @@ from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.pipeline import Measurements
 
 DOUBTFUL_BELOW = 0.5
+UNFAMILIAR = "It does not look like a stain of cell outlines. Check --channel."
 
 
 @dataclass(frozen=True)

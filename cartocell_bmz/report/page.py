@@ -10,6 +10,7 @@ import pandas as pd
 
 from cartocell_bmz import columns
 from cartocell_bmz.measure import flags
+from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.templates import render, rows_of, with_verdicts
 from cartocell_bmz.stats.experiment import unit_of
@@ -51,6 +52,7 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         .value_counts(["top", "top_from"])
         .to_dict(),
         cell_sizes=sorted(content.images["cell_size_um"].dropna().unique()),
+        unfamiliar_images=int(content.images["notes"].str.contains(UNFAMILIAR, regex=False).sum()),
         unfamiliar_count=int(cysts["flags"].str.contains("unfamiliar_image").sum()),
         saturated=_saturated(content.cells),
         cyst_figures=sections.pop("cysts", []),

@@ -12,8 +12,17 @@ from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
 
 # A logistic regression on simulated stacks: `python models/fit_confidence.py` prints it.
-_INTERCEPT = 0.0
-_WEIGHTS = {"log_scatter": -3.0}
+_INTERCEPT = -6.26
+_WEIGHTS = {
+    "log_scatter": -3.48,
+    "too_large": 0.39,
+    "too_small": 3.03,
+    "rim_wall": 7.87,
+    "inner_wall": -3.47,
+    "rim_depth": -5.49,
+    "depth": -2.93,
+    "log_outside": 0.07,
+}
 _BRIGHTEST_PERCENT = 2
 
 

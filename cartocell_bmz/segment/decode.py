@@ -18,23 +18,27 @@ _SMALLEST_TISSUE = 3000
 _LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 60
 _SMALLEST_LUMEN = 8
+_LIKELY_LUMEN = 0.2
 _LARGEST_GAP = 200
 _FAINTEST_LINING = 0.4
-_PEAK_SMOOTHING = 1.0
+_PEAK_SMOOTHING = 0.8
 _SEED_LEVEL = 0.3
 _DEPTH_IN_FLOODING = 0.3
 
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
     """Flood from the peaks of the distance map, then join the pieces that make one cell."""
-    pieces = flooded(maps)
+    pieces = _flooded(maps)
     cells = Pieces.of(pieces, maps).owners()[pieces]
+    # A lumen as small as a cell looks much like one, so less than an even chance will do.
+    ids = cells.ravel()
+    cells *= (np.bincount(ids, maps["lumen"].ravel()) <= _LIKELY_LUMEN * np.bincount(ids))[cells]
     # A piece of region with no core is haze or debris, not part of some distant cell.
     territory = (cells > 0) | _gaps_between_cells(cells > 0, maps)
     return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
 
 
-def flooded(maps: Maps) -> Array:
+def _flooded(maps: Maps) -> Array:
     """Cut the tissue into pieces, so finely that none should span two cells."""
     region = _sure_tissue(maps["region"])
     depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)

@@ -8,7 +8,8 @@ import numpy as np
 
 from cartocell_bmz.errors import listed
 from cartocell_bmz.grid import Array, Shape, VoxelSize
-from cartocell_bmz.measure.doubt import Doubt
+from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, UNFAMILIAR, Doubt
+from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.confidence import doubt_of_cells, looks_unfamiliar
 from cartocell_bmz.segment.decode import DECODERS
@@ -21,9 +22,7 @@ from cartocell_bmz.segment.detect import (
 from cartocell_bmz.segment.field import Field, segment_field
 from cartocell_bmz.segment.prepare import check_finite, check_voxel_size, working_shape
 from cartocell_bmz.segment.resample import resampled_shape
-from cartocell_bmz.segment.scale import find_cell_size
-
-UNFAMILIAR = "It does not look like a stain of cell outlines. Check --channel."
+from cartocell_bmz.segment.scale import corrected, find_cell_size, odd_channels
 
 _SMALLEST_CYST = 1000
 """In voxels of the coarse grid: a ball of about three cells across."""
@@ -35,6 +34,7 @@ class Found:
 
     cells: Array
     cell_size: float
+    is_size_assumed: bool
     doubt: Doubt
     notes: list[str]
     """A sentence on all that was left out."""
@@ -64,10 +64,64 @@ def find_cells(
             return objects_from_outlines(outlines, shape, coarse(size))
         return find_texture(channels, coarse(size))
 
-    if cell_size is None:
+    def segment(size: float) -> _Attempt:
+        return _segment(channels, voxel_size, model, size, tissue(size), bool(outlines))
+
+    is_given = cell_size is not None
+    if not is_given:
         where = tissue(max(use.cell_size_um, 4 * max(voxel_size[1:]))) > 0
         cell_size = find_cell_size(channels, voxel_size, model.judge, where)
-    objects = tissue(cell_size) if outlines else find_objects(tissue(cell_size))
+    is_assumed, cell_size = cell_size is None, cell_size or use.cell_size_um
+    attempt = segment(cell_size)
+    if not is_given and not is_assumed:
+        better = corrected(cell_size, attempt.sure_diameters(voxel_size), use.cell_size_um)
+        if better != cell_size:
+            cell_size, attempt = better, segment(better)
+
+    objects, cells, rows, strays = attempt.objects, attempt.cells, attempt.rows, attempt.strays
+    unfamiliar = frozenset((np.flatnonzero(rows[:, 1] > 0.5) + 1).tolist())
+    doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
+    notes = _notes(objects, cells, strays, voxel_size, cell_size)
+    if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
+        notes.insert(0, UNFAMILIAR)
+    elif len(channels) > 1 and (
+        odd := odd_channels(channels, voxel_size, model.judge, objects > 0, cell_size)
+    ):
+        notes.append(
+            f"Of the {len(channels)} outline channels, number {listed(odd)} does not by itself "
+            "look like cell outlines. If it shows nuclei, leave it out: they are taken for cells."
+        )
+    if is_assumed and len(rows):
+        notes.append(f"No cell size showed, so {cell_size:g} µm was assumed. Give --cell-size.")
+    return Found(cells, cell_size, is_assumed, doubt, notes)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """An image segmented for one cell size."""
+
+    objects: Array
+    cells: Array
+    rows: Array
+    """For each cell from 1, its confidence and how unfamiliar the image is there."""
+    strays: int
+    saw_unfamiliar: bool
+
+    def sure_diameters(self, voxel_size: VoxelSize) -> Array:
+        voxels = Runs.of(self.cells).voxel_counts(len(self.rows) + 1)[1:]
+        sure = voxels[self.rows[:, 0] >= DOUBTFUL_BELOW]
+        return np.asarray(np.cbrt(6 / np.pi * sure * np.prod(voxel_size)))
+
+
+def _segment(
+    channels: Sequence[Array],
+    voxel_size: VoxelSize,
+    model: Model,
+    cell_size: float,
+    tissue: Array,
+    is_drawn: bool,
+) -> _Attempt:
+    use, objects = model.description.use, tissue if is_drawn else find_objects(tissue)
     to_working = partial(
         working_shape,
         voxel_size=voxel_size,
@@ -84,14 +138,8 @@ def find_cells(
         is_unfamiliar.append(looks_unfamiliar(stack, maps))
         return cells, doubt_of_cells(cells, maps)
 
-    field = Field(channels, objects, to_working, bool(outlines))
-    cells, rows, strays = segment_field(field, decode)
-    unfamiliar = frozenset((np.flatnonzero(rows[:, 1] > 0.5) + 1).tolist())
-    doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
-    notes = _notes(objects, cells, strays, voxel_size, cell_size)
-    if len(unfamiliar) > len(rows) / 2 or (not len(rows) and any(is_unfamiliar)):
-        notes.insert(0, UNFAMILIAR)
-    return Found(cells, cell_size, doubt, notes)
+    cells, rows, strays = segment_field(Field(channels, objects, to_working, is_drawn), decode)
+    return _Attempt(objects, cells, rows, strays, any(is_unfamiliar))
 
 
 def _notes(

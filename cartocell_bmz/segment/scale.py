@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.segment.confidence import looks_unfamiliar
 from cartocell_bmz.segment.maps import octaves
 from cartocell_bmz.segment.prepare import is_featureless, stretch_contrast
 from cartocell_bmz.segment.resample import resample_image, resampled_shape
@@ -20,10 +21,13 @@ _OTHER_STARTS = (-1.5, 1.5, -3.0, 3.0)
 """In doublings. They are tried only if the model's own size leads nowhere."""
 _MOST_ROUNDS = 4
 _CLOSE_ENOUGH = 0.3
+_TOO_FAR = 0.45
+_FEWEST_CELLS = 20
 _STEP = 0.25
 _SMALLEST_CELL_IN_PIXELS = 3
 _LEAST_TISSUE = 3000
-_SURE, _PLAUSIBLE = 0.6, 0.4
+_NEAR = 1.3
+_SURE, _PLAUSIBLE_FROM_AFAR, _PLAUSIBLE = 0.62, 0.58, 0.4
 
 
 @dataclass(frozen=True)
@@ -36,19 +40,39 @@ class _Answer:
 
 def find_cell_size(
     channels: Sequence[Array], voxel_size: VoxelSize, model: Model, textured: Array
-) -> float:
-    """Give the cell size in µm, in steps; the model's own if it is near, or if none is found.
+) -> float | None:
+    """Give the cell size in µm, in steps; the model's own if it is near, or None if none shows.
 
     `textured` marks, on any grid that spans the image, where there seems to be tissue.
     """
-    own, best = model.description.use.cell_size_um, _Answer(0, _PLAUSIBLE)
+    own, best = model.description.use.cell_size_um, None
     for start in _starts(own, channels[0].shape, voxel_size):
         answer = _settled(channels, voxel_size, model, textured, start)
-        if answer.clarity > best.clarity:
+        # Noise looks a little like tiny cells, so an answer from far away needs more.
+        least = _PLAUSIBLE if abs(answer.doublings) < _NEAR else _PLAUSIBLE_FROM_AFAR
+        if answer.clarity > (max(least, best.clarity) if best else least):
             best = answer
-        if best.clarity >= _SURE:
+        if best and best.clarity >= _SURE:
             break
-    return stepped(own * 2**best.doublings, own)
+    return stepped(own * 2**best.doublings, own) if best else None
+
+
+def odd_channels(
+    channels: Sequence[Array],
+    voxel_size: VoxelSize,
+    model: Model,
+    textured: Array,
+    cell_size: float,
+) -> list[int]:
+    """Number from 1 the channels that, each by itself, show something other than outlines."""
+    use = model.description.use
+    z, y, x = (step * cell_size / use.cell_size_um for step in use.voxel_size_um)
+    probes = (_probe([channel], voxel_size, (z, y, x), textured) for channel in channels)
+    return [
+        n
+        for n, probe in enumerate(probes, 1)
+        if looks_unfamiliar(probe, model.probabilities(probe))
+    ]
 
 
 def stepped(cell_size: float, own: float) -> float:
@@ -59,9 +83,11 @@ def stepped(cell_size: float, own: float) -> float:
     return float(f"{own * 2 ** (round(doublings / _STEP) * _STEP):.3g}")
 
 
-def typical_diameter(diameters: Array, volumes: Array) -> float:
-    """Average by surface, so that neither many small cells nor a few giants have all the say."""
-    return float(np.exp(np.average(np.log(diameters), weights=volumes / diameters)))
+def corrected(cell_size: float, found: Array, own: float) -> float:
+    """Check a cell size against the diameters that it found, since a probe sees only a part."""
+    if len(found) < _FEWEST_CELLS or abs(np.log2(np.median(found) / cell_size)) < _TOO_FAR:
+        return cell_size
+    return stepped(float(np.median(found)), own)
 
 
 def _starts(own: float, shape: Sequence[int], voxel_size: VoxelSize) -> Iterator[float]:
@@ -90,8 +116,9 @@ def _settled(
         inside = (maps["region"] > 0.7) & (maps["unfamiliar"] < 0.5)
         if np.count_nonzero(inside) < _LEAST_TISSUE:
             break
-        diameters = 2 ** octaves(maps["size"][inside])
-        off = float(np.log2(typical_diameter(diameters, maps["distance"][inside] > 0)))
+        # Weighted so that each cell counts once, however many voxels it has.
+        sizes = octaves(maps["size"][inside])
+        off = float(np.average(sizes, weights=8.0**-sizes))
         doublings += off
         if not _fits(use.cell_size_um * 2**doublings, channels[0].shape, voxel_size):
             break

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.batch.datasets import Stack
+from cartocell_bmz.batch.user_labels import Review, mostly_outside, review_labels
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, grown
 from cartocell_bmz.io.images import naming
@@ -14,16 +15,13 @@ from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, with_doubt
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import measure_cells
-from cartocell_bmz.measure.tidy import tidy_labels
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.segment.prepare import stretch_contrast
 from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
-from cartocell_bmz.segment.scale import stepped, typical_diameter
 from cartocell_bmz.train.truth import MOST_CELLS, Example, Origin, Truth
 
 _MARGIN = 10
-_LEAST_LABELLED_SHARE = 0.85
 _SURE_CYST = 0.85
 _ROUND_UNLABELLED = np.full(3, 3)
 
@@ -33,40 +31,27 @@ class FromLabels:
     """The examples of one labelled stack."""
 
     examples: list[Example]
-    labelled_share: float
-    """Of the tissue that the bundled model sees in it."""
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether so much has no label that it cannot be meant as background."""
-        return self.labelled_share < _LEAST_LABELLED_SHARE
+    review: Review
 
 
 def from_labels(stack: Stack, scout: Model) -> FromLabels:
     """Cut out the labelled tissue. Cells that `scout` finds and that have no label are unknown."""
-    image, voxel_size = stack.read_image(), stack.voxel_size
-    ids = tidy_labels(stack.read_labels(), voxel_size).cells
-    volumes = np.unique(ids[ids > 0], return_counts=True)[1] * np.prod(voxel_size)
-    typical = typical_diameter(np.cbrt(6 * volumes / np.pi), volumes)
-    cell_size = stack.settings.cell_size or stepped(typical, MDCK_CELL_SIZE)
-    with naming(stack.source.path):
-        seen = find_cells(image, voxel_size, scout, cell_size).cells
-    grid = _Grid(stack, image, cell_size)
-    cells, seen = grid.labels(ids), grid.labels(seen)
-
-    sizes = np.bincount(seen.ravel())
-    has_no_label = np.bincount(seen[cells > 0], minlength=len(sizes)) < 0.3 * sizes
-    has_no_label[0] = False
-    share = 1 - sizes[has_no_label].sum() / max(sizes[1:].sum(), 1)
-    unlabelled = grown(has_no_label[seen], _ROUND_UNLABELLED) & (cells == 0)
-    lumens = cavities((cells > 0) | (has_no_label[seen] & (share < _LEAST_LABELLED_SHARE))) > 0
-    if share < _LEAST_LABELLED_SHARE:
-        # An unlabelled stretch of wall may hide the hole that would show a lumen to be one.
-        lumens |= (cavities((seen > 0) | (cells > 0)) > 0) & ~unlabelled
-        unlabelled |= (cavities(grown((seen > 0) | (cells > 0), _ROUND_UNLABELLED)) > 0) & ~lumens
-    else:
-        unlabelled &= ~lumens
-    return FromLabels(list(grid.examples(cells, lumens, unlabelled, "labels")), float(share))
+    image = stack.read_image()
+    review, sighting = review_labels(stack, image, scout)
+    grid = _Grid(stack, image, sighting.cell_size)
+    cells, seen = grid.labels(review.true_cells(stack)), grid.labels(sighting.cells)
+    is_empty, unlabelled = cells == 0, mostly_outside(seen, cells > 0)[seen]
+    # What the labels alone enclose is lumen for sure, unless cells may be missing there.
+    enclosed = (cavities(~is_empty) > 0) & (not review.is_partial)
+    unknown = grown(unlabelled, _ROUND_UNLABELLED) & is_empty & ~enclosed
+    lumens = (enclosed | (cavities(~is_empty | unlabelled | (seen > 0)) > 0)) & ~unknown
+    if not enclosed.any():
+        # A hole in the wall, which both may have, would make a lumen pass for outside.
+        walls = grown(~is_empty | (seen > 0), _ROUND_UNLABELLED)
+        unknown |= grown(cavities(walls) > 0, _ROUND_UNLABELLED) & is_empty & ~lumens
+    if sighting.is_blind and review.is_partial:
+        unknown = is_empty
+    return FromLabels(list(grid.examples(cells, lumens, unknown, "labels")), review)
 
 
 def from_model(stack: Stack, model: Model) -> tuple[list[Example], int, int]:

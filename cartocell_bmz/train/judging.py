@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.datasets import Stack
 from cartocell_bmz.batch.evaluate import segmented
-from cartocell_bmz.grid import Array
-from cartocell_bmz.measure.tidy import tidy_labels
+from cartocell_bmz.batch.user_labels import Review
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.stats.matching import Matching, match_labels, pooled
 
@@ -19,26 +17,23 @@ _log = logging.getLogger(__name__)
 class Judge:
     """Scores models as `predict` runs them. Panoptic quality decides, since it counts overlap."""
 
-    def __init__(self, stacks: Sequence[Stack], partial: Sequence[bool], held_out: bool) -> None:
-        self._stacks, self._partial, self._held_out = stacks, partial, held_out
+    def __init__(self, stacks: Sequence[Stack], reviews: Sequence[Review], held_out: bool) -> None:
+        self._stacks, self._reviews, self._held_out = stacks, reviews, held_out
         self._scores: dict[str, dict[float, Matching]] = {}
 
     def score(self, name: str, model: Model) -> None:
         """Segment every stack, and keep the pooled counts."""
         matches = []
-        for stack, is_partial in zip(self._stacks, self._partial, strict=True):
-            truth = tidy_labels(stack.read_labels(), stack.voxel_size).cells
-            found = segmented(stack, model)
-            matches.append(
-                match_labels(truth, _where_labelled(found, truth) if is_partial else found)
-            )
+        for stack, review in zip(self._stacks, self._reviews, strict=True):
+            truth = review.true_cells(stack)
+            matches.append(match_labels(truth, review.judged(segmented(stack, model), truth)))
         if matches:
             self._scores[name] = pooled(matches)
             _log.info("%s", self._line(name))
 
     def best_of(self, names: Sequence[str]) -> str:
-        """Choose a model. With nothing held out to show that a later one is better, the first."""
-        return max(names, key=self._quality) if self._held_out else names[0]
+        """Choose among the new models."""
+        return max(names, key=self._quality) if self._scores else names[0]
 
     def table(self) -> pd.DataFrame:
         """Give a row for each model."""
@@ -68,7 +63,7 @@ class Judge:
             )
         lines = [f"{where}:", "", *(f"- {self._line(name)}" for name in self._scores), ""]
         lines.append(f"The package holds {chosen}.")
-        if "M2" in self._scores and self._held_out:
+        if "M2" in self._scores:
             lines[-1] += " These stacks chose between M1 and M2."
         if start:
             gain = self._quality(chosen) - self._quality("start")
@@ -87,10 +82,3 @@ class Judge:
             f"{name}: F1 {half.f1:.3f} at IoU 0.5 and {strict.f1:.3f} at 0.75, "
             f"panoptic quality {half.panoptic_quality:.3f}"
         )
-
-
-def _where_labelled(found: Array, truth: Array) -> Array:
-    """Drop the found cells that lie in the unlabelled part, of which nothing is known."""
-    sizes = np.bincount(found.ravel())
-    is_judged = np.bincount(found[truth > 0], minlength=len(sizes)) >= 0.3 * sizes
-    return np.asarray(found * is_judged[found])

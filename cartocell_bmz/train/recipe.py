@@ -21,7 +21,7 @@ _PAPER_DEFAULTS = {
 _FROM_RANDOM_WEIGHTS = {"epochs": 150, "rate": 0.004}
 _MAP_WEIGHTS = {
     "compact": {"contour": 2.0, "region": 1.0, "lumen": 0.3, "distance": 2.0}
-    | {"size": 2.0, "unfamiliar": 0.15}
+    | {"size": 2.0, "unfamiliar": 0.6}
     | dict.fromkeys(OFFSETS, 8.0),
     "paper": dict.fromkeys(("interior", "contour", "region"), 1 / 3),
 }

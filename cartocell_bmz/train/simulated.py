@@ -10,7 +10,7 @@ from cartocell_bmz.simulate.cutting import Tissue
 from cartocell_bmz.simulate.harsh_microscope import harsh_record
 from cartocell_bmz.simulate.harsh_stain import harsh_stain
 from cartocell_bmz.simulate.microscope import record
-from cartocell_bmz.simulate.smooth import log_uniform, smooth_noise
+from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
 from cartocell_bmz.simulate.stain import stain
 from cartocell_bmz.simulate.tissue import grow_tissue
 from cartocell_bmz.simulate.wrong_stain import wrong_stain
@@ -35,8 +35,8 @@ _KINDS: dict[Kind, float] = {
 }
 _LONGEST_SIDE = 128
 _FINEST_GROWN = 1.2
-_WRONG_STAIN_SHARE = 0.04
-_EMPTY_SHARE = 0.015
+_WRONG_STAIN_SHARE = 0.1
+_EMPTY_SHARE = 0.05
 
 
 def simulated_examples(seed: tuple[int, ...], renderings: int) -> list[Example]:
@@ -85,6 +85,10 @@ def _imaged(rng: np.random.Generator, tissue: Tissue, truth: Truth) -> Example:
     elif kind < _WRONG_STAIN_SHARE + _EMPTY_SHARE:
         shading = smooth_noise(rng, depth.shape, rng.uniform(8, 30), WORKING_VOXEL_SIZE)
         dye = np.exp(rng.uniform(0, 0.4) * rng.integers(2) * shading)
+        if rng.random() < 0.6:
+            # A few photons, smoothed, make clouds that look much like cells.
+            photons = rng.poisson(dye * log_uniform(rng, 0.02, 0.5)).astype(np.float32)
+            dye = blur(photons, [rng.uniform(0.6, 2)] * 3, WORKING_VOXEL_SIZE)
         truth = Truth.of(0 * tissue.cells, 0 * tissue.cells)
     else:
         dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.6 else stain(rng, tissue)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ import pandas as pd
 import torch
 
 from cartocell_bmz.batch.datasets import DataSet, Stack
+from cartocell_bmz.batch.resume import checksum
+from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
-from cartocell_bmz.errors import UsageError, listed
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.runtime.description import Description
@@ -34,7 +36,7 @@ from cartocell_bmz.train.truth import Example
 _log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.2
-_PRODUCTS = ("M1.pt", "M2.pt", "history.csv", "scores.csv")
+_PRODUCTS = ("history.csv", "scores.csv")
 
 
 @dataclass(frozen=True)
@@ -61,24 +63,29 @@ def train_model(
     device = pick_device(order.device)
     data.check()
     training, held_out = _split(data, order.recipe.seed)
-    taken = {_key(stack) for stack in (*training, *held_out)}
-    data = replace(data, unlabelled=[s for s in data.unlabelled if _key(s) not in taken])
+    taken = {_specimen(stack) for stack in (*training, *held_out)}
+    unlabelled = [stack for stack in data.unlabelled if _specimen(stack) not in taken]
+    if copies := len(data.unlabelled) - len(unlabelled):
+        _log.info("%d unlabelled stacks show a labelled specimen, and are passed over.", copies)
+    if unlabelled and not held_out:
+        _log.info("Nothing is held out that could show M2 to be better, so there will be none.")
+        unlabelled = []
     prepared = _prepared([*training, *held_out], order.device)
     labelled = [example for own in prepared[: len(training)] for example in own.examples]
     validation = [example for own in prepared[len(training) :] for example in own.examples]
     package_path = order.folder / f"{order.name}.zip"
-    _claim(order, _identity(order, [*labelled, *validation], data), package_path, overwrite)
+    _claim(order, _identity(order, [*labelled, *validation]), package_path, overwrite)
 
     scored = slice(len(training), None) if held_out else slice(None)
     stacks = [*training, *held_out][scored]
-    judge = Judge(stacks, [own.is_partial for own in prepared[scored]], bool(held_out))
+    judge = Judge(stacks, [own.review for own in prepared[scored]], bool(held_out))
     if order.start:
         judge.score("start", Model(order.start, order.device))
     phases = _Phases(order, device, validation, judge, on_step)
     story = [_story(order, training)]
     first = phases.train("M1", labelled)
-    if data.unlabelled:
-        extra, sentence = _model_labelled(data.unlabelled, first)
+    if unlabelled:
+        extra, sentence = _model_labelled(unlabelled, first)
         _log.info("%s", sentence)
         story.append(sentence)
         if extra:
@@ -113,7 +120,8 @@ class _Phases:
 
     def train(self, name: str, examples: Sequence[Example]) -> Model:
         order, recipe = self._order, self._order.recipe
-        checkpoint = order.folder / f"{name}.pt"
+        # Other unlabelled stacks need another M2, but the same M1.
+        checkpoint = order.folder / f"{name}-{_digest(examples)[:8]}.pt"
         verb = "Resuming" if checkpoint.exists() else "Training"
         _log.info("%s %s on %s.", verb, name, self._device)
         validation = self._validation or ([] if examples else simulated_validation(recipe))
@@ -128,31 +136,37 @@ class _Phases:
         return model
 
 
-def _key(stack: Stack) -> tuple[Path, str]:
-    return stack.source.path.resolve(), stack.source.part
+def _specimen(stack: Stack) -> tuple[str | None, int]:
+    """Name what a stack shows. Copies of a file, and a position's time points, are one."""
+    return checksum(Job(stack.source).files), stack.source.position
 
 
 def _split(data: DataSet, seed: int) -> tuple[list[Stack], list[Stack]]:
-    """Hold out a fifth of the labelled stacks, unless some are set aside already."""
-    if data.held_out or len(data.labelled) < 2:
-        trained = set(map(_key, data.labelled))
-        if both := [stack.name for stack in data.held_out if _key(stack) in trained]:
+    """Hold out a fifth of the labelled specimens, unless some are set aside already."""
+    specimens = [_specimen(stack) for stack in data.labelled]
+    distinct = list(dict.fromkeys(specimens))
+    if data.held_out or len(distinct) < 2:
+        if both := [stack.name for stack in data.held_out if _specimen(stack) in distinct]:
             raise UsageError(f"These are both trained on and held out: {listed(both)}. Part them.")
         return data.labelled, data.held_out
-    shuffled = [
-        data.labelled[n] for n in np.random.default_rng(seed).permutation(len(data.labelled))
-    ]
-    count = max(1, round(len(shuffled) * _HELD_OUT_SHARE))
-    _log.info("Holding out %s.", listed(stack.name for stack in shuffled[:count]))
-    return shuffled[count:], shuffled[:count]
+    drawn = np.random.default_rng(seed).permutation(len(distinct))
+    chosen = {distinct[n] for n in drawn[: max(1, round(len(distinct) * _HELD_OUT_SHARE))]}
+    pairs = list(zip(data.labelled, specimens, strict=True))
+    held_out = [stack for stack, specimen in pairs if specimen in chosen]
+    _log.info("Holding out %s.", listed(stack.name for stack in held_out))
+    return [stack for stack, specimen in pairs if specimen not in chosen], held_out
 
 
 def _prepared(stacks: Sequence[Stack], device: Device) -> list[FromLabels]:
     scout, prepared = load_model("cysts", device), []
     for number, stack in enumerate(stacks, start=1):
         own = from_labels(stack, scout)
-        partly = f": about {own.labelled_share:.0%} is labelled, and the rest is left out"
-        _log.info("[%d/%d] Read %s%s.", number, len(stacks), stack.name, partly * own.is_partial)
+        partly = ": it is partly labelled, and the rest is left out"
+        _log.info(
+            "[%d/%d] Read %s%s.", number, len(stacks), stack.name, partly * own.review.is_partial
+        )
+        for note in own.review.notes:
+            _log.info("%s: %s", stack.name, note)
         if not own.examples:
             raise UsageError(f"{stack.labels}: Its labels are too small to be cells. Check them.")
         prepared.append(own)
@@ -163,12 +177,16 @@ def _model_labelled(stacks: Sequence[Stack], model: Model) -> tuple[list[Example
     examples: list[Example] = []
     kept = left_out = 0
     for number, stack in enumerate(stacks, start=1):
-        own, sure, doubtful = from_model(stack, model)
+        try:
+            own, sure, doubtful = from_model(stack, model)
+        except CartoCellError as error:
+            _log.warning("Passing over %s", error)
+            continue
         _log.info("[%d/%d] Labelled %s with M1.", number, len(stacks), stack.name)
         examples, kept, left_out = examples + own, kept + sure, left_out + doubtful
     outcome = f"M2 trained on the other {kept} too" if kept else "so there is no M2"
     return examples, (
-        f"M1 labelled {len(stacks)} more stacks. {left_out} of their {kept + left_out} cysts were "
+        f"M1 was given {len(stacks)} more stacks. {left_out} of their {kept + left_out} cysts were "
         f"doubtful and left out; {outcome}."
     )
 
@@ -180,23 +198,29 @@ def _story(order: Order, training: Sequence[Stack]) -> str:
     return f"M1 was trained {start}, on {len(training)} labelled stack{'s' * (len(training) > 1)}."
 
 
-def _identity(order: Order, examples: Sequence[Example], data: DataSet) -> dict[str, Any]:
+def _digest(examples: Sequence[Example]) -> str:
     digest = hashlib.sha256()
     for example in examples:
         digest.update(example.image.tobytes() + example.truth.labels.tobytes())
+    return digest.hexdigest()
+
+
+def _identity(order: Order, examples: Sequence[Example]) -> dict[str, Any]:
     return order.recipe.model_dump(mode="json") | {
         "start_sha256": order.start and order.start.checksums,
-        "labelled_sha256": digest.hexdigest(),
-        "unlabelled": [stack.name for stack in data.unlabelled],
+        "labelled_sha256": _digest(examples),
     }
 
 
 def _claim(order: Order, identity: dict[str, Any], package: Path, overwrite: bool) -> None:
     """Make sure that what the folder holds belongs to this very run."""
     file, text = order.folder / "training.json", json.dumps(identity, indent=1) + "\n"
-    products = [package, *(order.folder / name for name in _PRODUCTS)]
+    if order.start and Path(order.recipe.start).resolve() == package.resolve():
+        raise UsageError(f"The new model would replace {package}. Give another --name or -o.")
+    products = [package, *map(order.folder.joinpath, _PRODUCTS), *order.folder.glob("M[12]-*.pt")]
     if overwrite:
-        for product in products:
+        # The old package stays until the new one takes its place.
+        for product in products[1:]:
             product.unlink(missing_ok=True)
     elif any(p.exists() for p in products) and not (file.exists() and file.read_text() == text):
         raise UsageError(
