@@ -21,6 +21,7 @@ _EVIDENCE = {
 }
 """What speaks against joining two pieces, each with its weight. They join if the sum is below 0."""
 
+_SCRAP = 0.25
 _CELL_VOXELS = math.pi / 6 * MDCK_CELL_SIZE**3 / math.prod(WORKING_VOXEL_SIZE)
 
 
@@ -70,10 +71,27 @@ class Pieces:
                     )
             for other in contacts[kept]:
                 heapq.heappush(queue, (cost(kept, other), kept, other))
+        merges += _scraps(bodies[:, 0], contacts)
         owner = np.arange(len(bodies), dtype=np.int32)
         for kept, gone in reversed(merges):
             owner[gone] = owner[kept]
         return owner
+
+
+def _scraps(voxels: Array, contacts: dict[int, dict[int, Array]]) -> list[tuple[int, int]]:
+    """Give each piece that is tiny beside its neighbours to the one behind the faintest wall."""
+    merges = []
+    for piece in sorted(contacts, key=voxels.__getitem__):
+        larger = {
+            other: sums for other, sums in contacts[piece].items() if voxels[other] > voxels[piece]
+        }
+        if larger and voxels[piece] < _SCRAP * min(
+            np.median(voxels[list(contacts[piece])]), _CELL_VOXELS
+        ):
+            # A contact of a few faces says little, so it counts as a strong wall.
+            walls = {other: (sums[1] + 10) / (sums[0] + 10) for other, sums in larger.items()}
+            merges.append((min(walls, key=walls.__getitem__), piece))
+    return merges
 
 
 def _signs(first: list[float], second: list[float], contact: list[float]) -> dict[str, float]:
