@@ -78,7 +78,7 @@ def test_a_background_that_slopes_twice_as_far_as_the_signal(sample, model, axis
 
 def test_an_object_that_gives_no_cells_is_noted(sample, model, monkeypatch):
     monkeypatch.setitem(DECODERS, "distance", lambda maps, _: np.zeros(maps["region"].shape, int))
-    _, notes = find_cells(sample.image.to_numpy()[None], (0.7, 0.62, 0.62), model, 11.5)
+    notes = find_cells(sample.image.to_numpy()[None], (0.7, 0.62, 0.62), model, 11.5).notes
     assert "No cells were found in the objects near" in notes[0]
 
 
@@ -89,9 +89,9 @@ def test_a_crop_that_cuts_tissue_is_widened():
     objects[1:4, 1:4, 22:28] = 1
 
     def slabs(stack):
-        return (stack > 0.5) * (1 + np.arange(stack.shape[2]) // 5)
+        return (stack > 0.5) * (1 + np.arange(stack.shape[2]) // 5), np.zeros((99, 2))
 
-    cells, _ = segment_field(Field([image], objects, tuple, is_drawn=False), slabs)
+    cells, _, _ = segment_field(Field([image], objects, tuple, is_drawn=False), slabs)
     np.testing.assert_array_equal(cells > 0, image > 0)
 
 
@@ -102,9 +102,10 @@ def test_over_65535_cells_keep_distinct_ids(tmp_path):
     objects[..., :15], objects[..., 35:] = 1, 2
 
     def a_cell_a_voxel(stack):
-        return (stack > 0.5) * np.arange(1, stack.size + 1).reshape(stack.shape)
+        ids = np.arange(1, stack.size + 1).reshape(stack.shape)
+        return (stack > 0.5) * ids, np.zeros((stack.size + 1, 2))
 
-    cells, _ = segment_field(Field([image], objects, tuple, is_drawn=False), a_cell_a_voxel)
+    cells, _, _ = segment_field(Field([image], objects, tuple, is_drawn=False), a_cell_a_voxel)
     cc.write_labels(tmp_path / "a.tif", cc.as_image(cells, (1, 1, 1)))
     assert len(np.unique(cc.read_labels(tmp_path / "a.tif"))) - 1 == image.sum() > 65535
 

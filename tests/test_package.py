@@ -117,7 +117,7 @@ def test_axes_and_preprocessing_come_from_the_package(edited_package, model):
             tensor["axes"][2:] = tensor["axes"][:1:-1]
         rdf["inputs"][0]["preprocessing"] = [{"id": "scale_linear", "kwargs": {"gain": 0.5}}]
 
-    stack = np.random.default_rng(0).random((16, 24, 32), dtype=np.float32)
+    stack = np.random.default_rng(0).random((16, 48, 32), dtype=np.float32)
     maps = cc.load_model(edited_package(swap_z_and_x_and_halve), "cpu").probabilities(stack)
     expected = model.engine(np.ascontiguousarray(stack.T[None, None] / 2))[0, 0].T
     np.testing.assert_allclose(maps["contour"], expected, atol=1e-6)

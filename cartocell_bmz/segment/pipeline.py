@@ -74,7 +74,7 @@ def find_cells(
     is_assumed, cell_size = cell_size is None, cell_size or use.cell_size_um
     attempt = segment(cell_size)
     if not is_given and not is_assumed:
-        better = corrected(cell_size, attempt.sure_diameters(voxel_size), use.cell_size_um)
+        better = corrected(cell_size, attempt.sure_diameters(voxel_size), voxel_size, use)
         if better != cell_size:
             cell_size, attempt = better, segment(better)
 

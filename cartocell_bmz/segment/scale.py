@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.runtime.description import Use
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.confidence import looks_unfamiliar
 from cartocell_bmz.segment.maps import octaves
@@ -21,12 +22,14 @@ _OTHER_STARTS = (-1.5, 1.5, -3.0, 3.0)
 """In doublings. They are tried only if the model's own size leads nowhere."""
 _MOST_ROUNDS = 4
 _CLOSE_ENOUGH = 0.3
-_TOO_FAR = 0.45
+_TOO_FAR = 0.35
 _FEWEST_CELLS = 20
 _STEP = 0.25
 _SMALLEST_CELL_IN_PIXELS = 3
 _LEAST_TISSUE = 3000
 _NEAR = 1.3
+_CLEARLY_BETTER = 0.1
+_SPARED_MAGNIFICATION = 1.22
 _SURE, _PLAUSIBLE_FROM_AFAR, _PLAUSIBLE = 0.62, 0.58, 0.4
 
 
@@ -50,7 +53,7 @@ def find_cell_size(
         answer = _settled(channels, voxel_size, model, textured, start)
         # Noise looks a little like tiny cells, so an answer from far away needs more.
         least = _PLAUSIBLE if abs(answer.doublings) < _NEAR else _PLAUSIBLE_FROM_AFAR
-        if answer.clarity > (max(least, best.clarity) if best else least):
+        if answer.clarity > (max(least, best.clarity + _CLEARLY_BETTER) if best else least):
             best = answer
         if best and best.clarity >= _SURE:
             break
@@ -83,11 +86,20 @@ def stepped(cell_size: float, own: float) -> float:
     return float(f"{own * 2 ** (round(doublings / _STEP) * _STEP):.3g}")
 
 
-def corrected(cell_size: float, found: Array, own: float) -> float:
+def corrected(cell_size: float, found: Array, voxel_size: VoxelSize, use: Use) -> float:
     """Check a cell size against the diameters that it found, since a probe sees only a part."""
-    if len(found) < _FEWEST_CELLS or abs(np.log2(np.median(found) / cell_size)) < _TOO_FAR:
+    if len(found) < _FEWEST_CELLS:
         return cell_size
-    return stepped(float(np.median(found)), own)
+    size = _worth_magnifying_to(float(np.median(found)), voxel_size, use)
+    return (
+        cell_size if abs(np.log2(size / cell_size)) < _TOO_FAR else stepped(size, use.cell_size_um)
+    )
+
+
+def _worth_magnifying_to(cell_size: float, voxel_size: VoxelSize, use: Use) -> float:
+    """Leave cells a little small where the image has too few pixels: more would be only blur."""
+    on_its_pixels = use.cell_size_um * min(voxel_size[1:]) / use.voxel_size_um[2]
+    return min(max(cell_size, on_its_pixels), _SPARED_MAGNIFICATION * cell_size)
 
 
 def _starts(own: float, shape: Sequence[int], voxel_size: VoxelSize) -> Iterator[float]:
@@ -119,10 +131,11 @@ def _settled(
         # Weighted so that each cell counts once, however many voxels it has.
         sizes = octaves(maps["size"][inside])
         off = float(np.average(sizes, weights=8.0**-sizes))
-        doublings += off
-        if not _fits(use.cell_size_um * 2**doublings, channels[0].shape, voxel_size):
+        size = _worth_magnifying_to(use.cell_size_um * 2 ** (doublings + off), voxel_size, use)
+        if not _fits(size, channels[0].shape, voxel_size):
             break
-        if abs(off) < _CLOSE_ENOUGH:
+        before, doublings = doublings, float(np.log2(size / use.cell_size_um))
+        if abs(doublings - before) < _CLOSE_ENOUGH:
             walls = maps["contour"][inside]
             return _Answer(doublings, float((walls**2).sum() / walls.sum()))
     return _Answer(start, 0)
