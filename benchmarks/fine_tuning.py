@@ -1,11 +1,8 @@
-"""Fine-tune on one real organoid stack: python benchmarks/fine_tuning.py [OPTION...].
+"""Fine-tune on one real organoid stack, and score the rest: python benchmarks/fine_tuning.py."""
 
-The other three are scored. Without their labels, they are also what self-training gets.
-"""
-
+import argparse
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,25 +10,36 @@ from pathlib import Path
 import real_data
 from speed import COMMAND
 
-LABELLED = "t301"
-OTHERS = ("t289", "t303", "t305")
+RUNS = {
+    "fine-tuning": ({"labelled": ["t301"], "held-out": ["t289", "t303", "t305"]}, []),
+    "self-training": (
+        {"labelled": ["t301"], "unlabelled": ["t289", "t303"], "held-out": ["t305"]},
+        ["--unlabelled", "unlabelled", "--epochs", "2"],
+    ),
+}
 
 
-def main():
-    """Run `train`, which prints the scores."""
+def run(parts, options):
+    """Lay the stacks out, and run `train`, which prints the scores."""
     with tempfile.TemporaryDirectory() as name:
         folder, start = Path(name), time.monotonic()
-        parts = {"labelled": [LABELLED], "held-out": OTHERS, "unlabelled": OTHERS}
         for part, times in parts.items():
             (folder / part).mkdir()
             kinds = ["image"] if part == "unlabelled" else ["image", "labels"]
             for file in (f"{each}_{kind}.tif" for each in times for kind in kinds):
                 shutil.copy(real_data.DATA / "organoid" / file, folder / part)
-        options = ["--held-out", "held-out", "--unlabelled", "unlabelled", *sys.argv[1:]]
-        subprocess.run(
-            [*COMMAND, "train", "labelled", "-o", "run", *options], cwd=folder, check=True
-        )
+        command = ["train", "labelled", "-o", "run", "--held-out", "held-out", *options]
+        subprocess.run([*COMMAND, *command], cwd=folder, check=True)
     print(f"{(time.monotonic() - start) / 60:.1f} minutes in all")
+
+
+def main():
+    """Do each run."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=RUNS)
+    only = parser.parse_args().only
+    for name in [only] if only else RUNS:
+        run(*RUNS[name])
 
 
 if __name__ == "__main__":
