@@ -46,7 +46,8 @@ def test_a_planted_merge_and_a_planted_split_are_the_least_confident(sample, mod
     cells[*own[own[:, 2] > np.median(own[:, 2])].T] = gone
     confidence = doubt_of_cells(cells, model.probabilities(sample.image.to_numpy()))[1:, 0]
     assert set(np.argsort(confidence)[:3] + 1) == {kept, gone, split}
-    assert confidence.min() < 0.5 < np.median(confidence)
+    # Each of the three has an IoU near 0.5 with a true cell, so none is surely wrong.
+    assert np.sort(confidence)[2] < 0.9 < np.sort(confidence)[3]
 
 
 def test_nuclei_alone_are_not_measured_silently(tmp_path, cli, nuclei):
