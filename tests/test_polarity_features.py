@@ -11,7 +11,7 @@ from cartocell_bmz.polarity.spheroids import survey
 from cartocell_bmz.simulate.spheroid import grow_spheroid
 from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 from cartocell_bmz.stats.agreement import Agreement, consensus
-from cartocell_bmz.stats.shares import wilson
+from cartocell_bmz.stats.inference import wilson
 
 Y, X = np.indices((256, 256))
 

@@ -17,3 +17,13 @@ def cavities(tissue: Array) -> Array:
     numbers = np.zeros(len(sizes), np.uint32)
     numbers[enclosed] = np.arange(1, len(enclosed) + 1)
     return np.asarray(numbers[spaces])
+
+
+def closed(mask: Array, radius: int) -> Array:
+    """Close with a ball or disc. Two distance maps do that far faster than dilation and erosion."""
+    if not mask.any():
+        return mask
+    margin = radius + 1
+    grown = ndimage.distance_transform_edt(~np.pad(mask, margin)) <= radius
+    inner = (slice(margin, -margin),) * mask.ndim
+    return np.asarray((ndimage.distance_transform_edt(grown) > radius)[inner])

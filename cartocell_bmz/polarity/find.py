@@ -11,6 +11,7 @@ from skimage.morphology import h_maxima
 from skimage.segmentation import watershed
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.cavities import closed
 from cartocell_bmz.polarity.background import background_of, textured_blocks
 from cartocell_bmz.segment.resample import resample_image
 
@@ -106,7 +107,7 @@ def _objects(total: Array) -> Array:
     # A dim spheroid is judged by its own brightness, but the haze round a bright one is not.
     nearby = ndimage.maximum_filter(ndimage.gaussian_filter(compressed, 4), 41)
     bright = compressed > np.clip(0.55 * nearby, 0.5 * level, level)
-    solid = ndimage.binary_fill_holes(_closed(bright, 2))
+    solid = ndimage.binary_fill_holes(closed(bright, 2))
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid), 1)
     cores = h_maxima(np.log(depth + 1), _NECK_DEPTH) & solid
     return np.asarray(watershed(-depth, ndimage.label(cores, np.ones((3, 3)))[0], mask=solid))
@@ -125,7 +126,7 @@ def _outlines(total: Array, objects: Array) -> Iterator[Outline]:
         is_own = near[*nearest] == number
         # Where the frame ends early, the rest of the window counts as background.
         mean = light[is_own].sum() / (2 * half) ** 2
-        mask = _closed((light > mean) & is_own & (distance < 2 * _COARSE), _GAP_PIXELS)
+        mask = closed((light > mean) & is_own & (distance < 2 * _COARSE), _GAP_PIXELS)
         pieces = ndimage.label(_without_debris(ndimage.binary_fill_holes(mask & is_own)))[0]
         if pieces.any():
             largest = np.bincount(pieces.ravel())[1:].argmax() + 1
@@ -139,14 +140,6 @@ def _without_debris(mask: Array) -> Array:
         return mask
     reach = _THINNEST_LOBE * depth.max()
     return np.asarray(mask & (ndimage.distance_transform_edt(depth < reach) < reach + 1))
-
-
-def _closed(mask: Array, radius: int) -> Array:
-    if not mask.any():
-        return mask
-    grown = ndimage.distance_transform_edt(~np.pad(mask, radius + 1)) <= radius
-    inner = slice(radius + 1, -radius - 1)
-    return np.asarray((ndimage.distance_transform_edt(grown) > radius)[inner, inner])
 
 
 def find_equator(stacks: Stacks, outline: Outline) -> float:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
 
 from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.cavities import closed
 from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
 
 _SMALLEST_SEED = 5
@@ -23,7 +23,7 @@ def decode_paper(maps: Mapping[str, Array], voxel_size: VoxelSize) -> Array:
     if not markers.any():
         return markers
     cells = watershed(-interior, markers, mask=interior > 0.25)
-    territory = _closed(maps["region"] > _otsu(maps["region"]))
+    territory = closed(maps["region"] > _otsu(maps["region"]), _CLOSING_RADIUS)
     return fill_to_nearest(cells * territory, territory, voxel_size)
 
 
@@ -40,13 +40,3 @@ def decode_biapy(maps: Mapping[str, Array], voxel_size: VoxelSize) -> Array:
 
 def _otsu(values: Array) -> float:
     return float(threshold_otsu(values.ravel()))
-
-
-def _closed(mask: Array) -> Array:
-    """Close with a ball. Two distance maps do that far faster than dilation and erosion."""
-    if not mask.any():
-        return mask
-    margin = _CLOSING_RADIUS + 1
-    grown = ndimage.distance_transform_edt(~np.pad(mask, margin)) <= _CLOSING_RADIUS
-    closed = ndimage.distance_transform_edt(grown) > _CLOSING_RADIUS
-    return np.asarray(closed[(slice(margin, -margin),) * 3])

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from cartocell_bmz.grid import Array
 
 FEWEST_UNITS = 3
 ALPHA = 0.05
 
+_Z = float(ndtri(1 - ALPHA / 2))
 _TOO_FEW = f"Too few units: a test needs {FEWEST_UNITS} a group."
 
 
@@ -136,15 +137,20 @@ def adjusted_t(a: Array, b: Array, covariates: Array) -> Finding:
     )
 
 
+def wilson(count: float, total: int) -> tuple[float, float]:
+    """Give Wilson's 95% interval for a share."""
+    middle = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return max(middle - half, 0), min(middle + half, 1)
+
+
 def fisher_exact(a: Array, b: Array) -> Finding:
     """Compare two shares of ones, with Newcombe's interval for their difference."""
     found = _started("Fisher exact", a, b)
     if found.note:
         return found
     counts = [(int(group.sum()), len(group)) for group in (a, b)]
-    (a_low, a_high), (b_low, b_high) = (
-        scipy.stats.binomtest(*c).proportion_ci(method="wilson") for c in counts
-    )
+    (a_low, a_high), (b_low, b_high) = (wilson(*count) for count in counts)
     return replace(
         found,
         effect_low=found.effect - math.hypot(found.mean_b - b_low, a_high - found.mean_a),

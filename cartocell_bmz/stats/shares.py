@@ -1,22 +1,12 @@
 """The share of each group among the spheroids of a condition, and of each of its cultures."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.stats.inference import one_sample_t
-
-_Z = 1.959964
-
-
-def wilson(count: float, total: int) -> tuple[float, float]:
-    """Give Wilson's 95% interval for a share."""
-    middle = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return max(middle - half, 0), min(middle + half, 1)
+from cartocell_bmz.stats.inference import one_sample_t, wilson
 
 
 def group_shares(spheroids: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:

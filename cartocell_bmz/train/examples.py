@@ -44,7 +44,7 @@ def from_labels(stack: Stack, scout: Model) -> FromLabels:
     # What the labels alone enclose is lumen for sure, unless cells may be missing there.
     enclosed = (cavities(~is_empty) > 0) & (not review.is_partial)
     unknown = grown(unlabelled, _ROUND_UNLABELLED) & is_empty & ~enclosed
-    lumens = (enclosed | (cavities(~is_empty | unlabelled | (seen > 0)) > 0)) & ~unknown
+    lumens = (enclosed | (cavities(~is_empty | (seen > 0)) > 0)) & ~unknown
     if not enclosed.any():
         # A hole in the wall, which both may have, would make a lumen pass for outside.
         walls = grown(~is_empty | (seen > 0), _ROUND_UNLABELLED)

@@ -17,6 +17,7 @@ from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.polarity.rated import Rated
 from cartocell_bmz.polarity.roles import GROUPS
+from cartocell_bmz.polarity.trees import Forests
 from cartocell_bmz.runtime.classifier import Classifier, open_classifier_package
 from cartocell_bmz.runtime.description import ClassifierUse
 from cartocell_bmz.runtime.verify import official_test, replay_classifier
@@ -81,7 +82,7 @@ def train_classifier(
         f"It was trained on {len(rated)} {kind} ({counts}). The CNN started from {fitter.origin}."
     )
     figures = {file: (folder / file).read_bytes() for file in ("tree.png", "importance.csv")}
-    classifier = fitter.fit(rated, Card(name, training, scores), figures)
+    classifier = fitter.fit(rated, forests, Card(name, training, scores), figures)
     replay_classifier(classifier)
     official_test(classifier.package, "onnx")
     official_test(classifier.package, "torchscript")
@@ -121,7 +122,9 @@ class _Fitter:
                 raise UsageError(f"'{recipe.start}' cannot be trained further. Give --backbone.")
         return cls(name, recipe, groups, design, network.to(target), origin, start)
 
-    def fit(self, rated: Sequence[Rated], card: Card, figures: dict[str, bytes]) -> Classifier:
+    def fit(
+        self, rated: Sequence[Rated], forests: Forests, card: Card, figures: dict[str, bytes]
+    ) -> Classifier:
         network, last = copy.deepcopy(self.network), time.monotonic()
 
         def on_step(step: int, total: int) -> None:
@@ -131,7 +134,6 @@ class _Fitter:
                 last = time.monotonic()
 
         fit_cnn(network, rated, self.groups, self.design.side, self.recipe, on_step)
-        forests = fit_forests(rated, self.groups, self.recipe)
         earlier = self.start.description.use.trained_on if self.start else []
         use = ClassifierUse(
             task="polarity",
@@ -170,7 +172,9 @@ def _validated(fitter: _Fitter, rated: Sequence[Rated]) -> tuple[pd.DataFrame, s
     rows = []
     for number, (seen, unseen) in enumerate(folds, start=1):
         _log.info("Validating: fold %d of %d.", number, count)
-        classifier = fitter.fit([rated[n] for n in seen], Card(fitter.name, ""), {})
+        training = [rated[n] for n in seen]
+        forests = fit_forests(training, fitter.groups, fitter.recipe)
+        classifier = fitter.fit(training, forests, Card(fitter.name, ""), {})
         for each in (rated[n] for n in unseen):
             try:
                 named = classifier.vote(each.seen).groups(fitter.groups)
