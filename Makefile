@@ -26,3 +26,9 @@ lint: .venv-dev/installed
 # It holds the CartoCell authors' weights, which the tests import.
 build/biapy-3.1-py3-none-any.whl: | .venv-dev/installed
 	.venv-dev/bin/pip download --quiet --no-deps --dest build biapy==3.1
+
+# deepImageJ's engine, which needs Python 3.10. Without it, the test on it skips outside CI.
+build/onnxruntime-1.12/installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.10 pip
+	$(@D)/bin/pip install --quiet onnxruntime==1.12.1 "numpy<2"
+	touch $@

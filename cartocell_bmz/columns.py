@@ -21,6 +21,8 @@ class Column:
     name: str
     definition: str
     dtype: Literal["string", "Int64", "float64"] = "float64"
+    default: object = np.nan
+    """What it holds where nothing has filled it in."""
     family: str = ""
     """The name under which the reference lists a whole series of like columns."""
 
@@ -145,6 +147,13 @@ def _cyst_columns(channel_count: int) -> list[Column]:
         *(_IMAGE, _CYST, _CONDITION),
         _text("status", "`ok`, `flagged` (doubtful, but tested) or `excluded` (not tested)."),
         _text("flags", "What is wrong with it, separated by `;`."),
+        Column("edited", "1 if its labels were corrected by hand, else 0.", "Int64", 0),
+        Column(
+            "review",
+            "`accepted` or `excluded` in proofreading. Accepted, it is not `flagged`.",
+            "string",
+            "",
+        ),
         Column("confidence", "The mean of its cells': the share that is expected to be right."),
         _count(
             "cell_count",
@@ -230,6 +239,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
                 "the tables.",
             ),
             _text("notes", "What was left out or changed before measuring."),
+            _text("labels", "The label file that the tables describe, within the results folder."),
             _text("source", "The file that it came from."),
         ],
         "cysts": _cyst_columns(channel_count),
@@ -242,7 +252,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             Column(
                 "confidence",
                 "The estimated chance that it matches a true cell at IoU 0.5. Empty for labels "
-                "from another program.",
+                "from another program, and for cells that were redrawn.",
             ),
             *_CELL_FEATURES,
             _LABELLED_VOLUME,
@@ -314,9 +324,9 @@ def typed(name: str, table: pd.DataFrame, channel_count: int = 0) -> pd.DataFram
 def as_declared(columns: Sequence[Column], table: pd.DataFrame) -> pd.DataFrame:
     """Do the same for any list of columns."""
     declared = [c for c in columns if c.name in table or c.name not in _ADDED_LATER]
-    empty = np.full(len(table), np.nan)
     return pd.DataFrame(
-        {c.name: _as_type(table.get(c.name, empty), c.dtype) for c in declared}, table.index
+        {c.name: _as_type(table.get(c.name, [c.default] * len(table)), c.dtype) for c in declared},
+        table.index,
     )
 
 

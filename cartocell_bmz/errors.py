@@ -15,6 +15,10 @@ class UsageError(CartoCellError):
     """The request itself is wrong, so nothing was run."""
 
 
+class ImageMovedError(UsageError):
+    """An image of a results folder is no longer where it was."""
+
+
 def explain(error: "ValidationError") -> str:
     """Put pydantic's findings on one line, each after the key that it is about."""
     findings = []

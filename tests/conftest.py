@@ -128,11 +128,17 @@ def edited_package(tmp_path, model):
     return build
 
 
+def require(*programs):
+    """Give the programs' paths. Outside CI a test skips if one is missing."""
+    paths = [shutil.which(program) for program in programs]
+    if not all(paths) and not os.environ.get("CI"):
+        pytest.skip(f"it needs {' and '.join(map(str, programs))}; .ci/run installs them")
+    return paths
+
+
 @pytest.fixture
 def browser(tmp_path):
-    programs = shutil.which("chromium"), shutil.which("chromedriver")
-    if not all(programs) and not os.environ.get("CI"):
-        pytest.skip("it needs chromium and chromedriver on the PATH")
+    programs = require("chromium", "chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = programs[0]
     switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"

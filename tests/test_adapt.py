@@ -185,22 +185,3 @@ def test_a_doubtful_cyst_is_left_out_of_self_training(tmp_path, nuclei, sample, 
     good, bad = (from_model(stack, model) for stack in data.unlabelled)
     assert (len(good[0]), good[1]) == (1, 1)
     assert (len(bad[0]), bad[1]) == (0, 0)
-
-
-def test_a_results_folder_gives_its_corrections_as_labels(tmp_path, cli, sample):
-    raw, out = tmp_path / "raw", tmp_path / "out"
-    for name in "abc":
-        write_stack(raw / f"{name}.tif", sample.image)
-    assert cli("predict", raw, "-o", out).code == 0
-    assert "holds no corrections" in cli("train", out, "-o", tmp_path / "run").text
-    cc.write_labels(out / "corrections" / "a.tif", sample.cells)
-    cc.write_labels(out / "labels" / "b.tif", sample.cells)
-    data = DataSet()
-    data.add_folder(out, ImageSettings())
-    assert [stack.labels for stack in data.labelled] == [
-        out / "corrections" / "a.tif",
-        out / "labels" / "b.tif",
-    ]
-    assert [stack.name for stack in data.unlabelled] == ["c"]
-    write_stack(raw / "a.tif", sample.image[::-1].assign_coords(z=sample.image.z))
-    assert "a.tif: It has changed" in cli("train", out, "-o", tmp_path / "run").text

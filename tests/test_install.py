@@ -1,6 +1,7 @@
 """The product as users get it: built, installed elsewhere, with no torch and no network."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -76,10 +77,20 @@ def test_a_plain_install_predicts(repository, scripts, tmp_path, stack_file, sou
     assert refused.returncode == 2 and b".[train]" in refused.stderr
 
 
+@pytest.mark.parametrize(
+    "system", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
+)
+def test_every_dependency_has_a_wheel_for_windows_and_macos(system):
+    wanted = ["--only-binary", ":all:", "--python-platform", system, "--python-version", "3.12"]
+    command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--extra", "napari"]
+    pins = run(*command, *wanted, cwd=ROOT, env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"})
+    assert len(re.findall(r"^onnxruntime(-gpu)?==", pins, re.M)) == 1 and "napari==" in pins
+
+
 def test_help_loads_no_science_and_predict_no_torch():
     code = (
         "import sys, cartocell_bmz.cli.main; assert 'numpy' not in sys.modules;"
         "import cartocell_bmz as cc; [getattr(cc, name) for name in cc.__all__];"
-        "print('torch' in sys.modules)"
+        "print(any(name in sys.modules for name in ('torch', 'PySide6', 'napari')))"
     )
     assert run(sys.executable, "-c", code) == "False\n"

@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 import pytest
 import yaml
+from conftest import ROOT, require
 
 import cartocell_bmz as cc
 from cartocell_bmz.polarity.trees import Tree
@@ -59,8 +60,10 @@ def test_bioimageio_core_and_our_runtime_agree(exported, tmp_path, model):
     assert np.abs(theirs - ours).max() <= 1e-3
 
 
-def test_the_package_keeps_to_what_deepimagej_reads(exported):
-    with zipfile.ZipFile(exported) as archive:
+@pytest.mark.parametrize("name", ["cysts", "polarity"])
+def test_the_package_keeps_to_what_deepimagej_reads(cli, tmp_path, name):
+    cli("models", "export", name, "-o", tmp_path / "package.zip")
+    with zipfile.ZipFile(tmp_path / "package.zip") as archive:
         rdf = yaml.safe_load(archive.read("rdf.yaml"))
         graph = onnx.load_from_string(archive.read("weights.onnx"))
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
@@ -69,13 +72,36 @@ def test_the_package_keeps_to_what_deepimagej_reads(exported):
     assert ([entry.version for entry in graph.opset_import], graph.ir_version) == ([17], 8)
     assert rdf["weights"]["onnx"]["opset_version"] == 17
     assert not any(tensor.external_data for tensor in graph.graph.initializer)
-    assert max(sizes["weights.onnx"], sizes["weights.pt"]) <= 10**7
+    assert (
+        max(sizes["weights.onnx"], sizes["weights.pt"])
+        <= {"cysts": 10**7, "polarity": 12 * 10**6}[name]
+    )
     (raw,), (maps,) = rdf["inputs"], rdf["outputs"]
-    assert [step["id"] for step in raw["preprocessing"]] == ["scale_range", "clip"]
+    assert {step["id"] for step in raw["preprocessing"]} <= {"scale_range", "scale_linear", "clip"}
     assert "postprocessing" not in maps
-    for given, taken in zip(raw["axes"][2:], maps["axes"][2:], strict=True):
+    assert not any("scale" in axis for axis in raw["axes"] + maps["axes"])
+    assert all(isinstance(axis["size"], int) for axis in raw["axes"][2:])
+    for given, taken in zip(raw["axes"][2:], maps["axes"][2:], strict=name == "cysts"):
         assert given["size"] > 2 * taken["halo"] > 0
-        assert "scale" not in given | taken
+
+
+@pytest.mark.parametrize("name", ["cysts", "polarity"])
+def test_the_network_runs_on_the_onnx_runtime_of_deepimagej(tmp_path, name):
+    (python,) = require(ROOT / "build" / "onnxruntime-1.12" / "bin" / "python")
+    folder, package = ROOT / "models" / name, open_any_package(name)
+    tensor = np.load(folder / "test_input.npy")
+    for step in package.description.inputs[0].preprocessing:
+        tensor = step(tensor)
+    np.save(tmp_path / "in.npy", tensor.astype(np.float32))
+    code = (
+        "import sys, numpy, onnxruntime; assert onnxruntime.__version__ == '1.12.1';"
+        "network = onnxruntime.InferenceSession(sys.argv[1]);"
+        "given = {network.get_inputs()[0].name: numpy.load('in.npy')};"
+        "numpy.save('out.npy', network.run(None, given)[0])"
+    )
+    subprocess.run([python, "-I", "-c", code, folder / "weights.onnx"], cwd=tmp_path, check=True)
+    expected = np.load(folder / "test_output.npy")
+    assert np.abs(np.load(tmp_path / "out.npy") - expected).max() < 1e-3
 
 
 def test_the_polarity_package_is_small_and_its_trees_are_data():

@@ -1,6 +1,5 @@
 """Making sure, before any work, that the named channels mean the same in every file."""
 
-import io
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.polarity.roles import parse_roles
+from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.segment.prepare import stretch_contrast
 
 _log = logging.getLogger(__name__)
@@ -101,10 +101,6 @@ def _save_thumbnails(source: Source, folder: Path, image: str) -> None:
         plane = np.nan_to_num(
             stack[int(np.argmax([plane.std() for plane in stack]))].astype(np.float32)
         )
-        picture, file = (
-            Image.fromarray((stretch_contrast(plane) ** 0.7 * 255).astype(np.uint8)),
-            io.BytesIO(),
-        )
+        picture = Image.fromarray((stretch_contrast(plane) ** 0.7 * 255).astype(np.uint8))
         picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        picture.save(file, "PNG")
-        write_bytes(folder / f"{image}_channel{index + 1}.png", file.getvalue())
+        write_bytes(folder / f"{image}_channel{index + 1}.png", png_bytes(picture))

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cartocell_bmz.batch.corrections.refresh import up_to_date
 from cartocell_bmz.batch.records import Record
-from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.resume import checksum
 from cartocell_bmz.batch.settings import ImageSettings
-from cartocell_bmz.batch.worklist import Job, find_sources
+from cartocell_bmz.batch.stacks import raw_stack
+from cartocell_bmz.batch.worklist import find_sources
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
@@ -37,6 +37,8 @@ class Stack:
     source: Source
     settings: ImageSettings
     labels: Path | None = None
+    checked: tuple[int, ...] = ()
+    """The only ids that count, if not all do."""
 
     @property
     def voxel_size(self) -> VoxelSize:
@@ -63,6 +65,8 @@ class Stack:
                     f"Its shape is {ids.shape}, but its image's is {self.source.shape}. "
                     "Save both on one grid."
                 )
+            if self.checked:
+                ids = ids * np.isin(ids, self.checked)
             if not ids.any():
                 raise CartoCellError("It is empty. Label some cells, or take the pair out.")
             if ids[ids > 0].min() == ids.max():
@@ -84,7 +88,7 @@ class DataSet:
     def add_folder(self, folder: Path, settings: ImageSettings) -> None:
         """Take what a folder offers for training, whatever its layout."""
         if (folder / "run.json").exists():
-            self._add_results(Results(folder), settings.cell_size)
+            self._add_results(folder, settings.cell_size)
         elif public := _public_set(folder):
             settings = _on_working_grid(settings)
             self.labelled += self.pairs_in(public["train_m1"], settings)
@@ -186,53 +190,44 @@ class DataSet:
                     self.problems.append(f"{twins} have the same name. Rename one.")
         return stacks
 
-    def _add_results(self, results: Results, cell_size: float | None) -> None:
-        """Take the corrected images as labelled, and the others as unlabelled."""
-        count, run = len(self.labelled) + len(self.problems), results.read_run()
+    def _add_results(self, folder: Path, cell_size: float | None) -> None:
+        """Take the proofread cysts as labelled, and the images that have none as unlabelled."""
+        count, (results, run) = len(self.labelled) + len(self.problems), up_to_date(folder)
         if run.settings.task != "cysts":
-            raise UsageError(f"{results.folder} holds the results of `polarity`, not cysts.")
+            raise UsageError(f"{folder} holds the results of `polarity`, not cysts.")
         for record in results.records(run):
             if record.status == "failed":
                 continue
-            corrected = results.corrected_labels(record)
+            checked = _checked_cells(record)
+            settings = record.settings.model_copy(
+                update={"cell_size": cell_size or record.settings.cell_size}
+            )
             try:
-                settings = record.settings.model_copy(
-                    update={"cell_size": cell_size or record.settings.cell_size}
-                )
-                stack = Stack(record.image, _source_of(record), settings, corrected)
-                (self.labelled if corrected else self.unlabelled).append(stack)
+                if not (raw := raw_stack(record)):
+                    raise CartoCellError(f"{record.source}: It was measured without --images.")
+                labels = results.holder_of(record).image_file("labels", record.image)
+                if checked:
+                    self.labelled.append(Stack(record.image, raw, settings, labels, checked))
+                else:
+                    self.unlabelled.append(Stack(record.image, raw, settings))
             except CartoCellError as error:
-                if corrected:
+                if checked:
                     self.problems.append(str(error))
                 else:
                     _log.info("Passing over %s", error)
-        used = {stack.labels for stack in self.labelled}
-        if results.corrections.is_dir() and not self.problems:
-            self.problems += [
-                f"{path}: It is named like no file in labels/. Rename it."
-                for path in filter(is_image, files_under(results.corrections))
-                if path not in used
-            ]
         if count == len(self.labelled) + len(self.problems):
             raise UsageError(
-                f"{results.folder} holds no corrections. Save corrected labels in its corrections/ "
-                "folder, named as in labels/, or give its images with --unlabelled."
+                f"{folder} holds no corrections. Correct or accept some cysts with `review`, "
+                "or give its images with --unlabelled."
             )
 
 
-def _source_of(record: Record) -> Source:
-    """Find the very stack that a record was made from."""
-    path = Path(record.source)
-    with naming(path):
-        if not record.model:
-            raise CartoCellError("It was measured, not segmented. Give --images and --labels.")
-        if not path.exists():
-            raise CartoCellError("It has moved. Run `predict` on its new place, with the same -o.")
-        for source in find_sources([path], record.settings):
-            is_same = (source.position, source.time) == (record.position, record.time)
-            if is_same and checksum(Job(source).files) == record.source_sha256:
-                return source
-        raise CartoCellError("It has changed since it was segmented, so its labels may not fit.")
+def _checked_cells(record: Record) -> tuple[int, ...]:
+    """Give the cells of the cysts that the user corrected or accepted, and did not exclude."""
+    cysts, cells = record.table("cysts"), record.table("cells")
+    is_checked = (cysts["edited"] == 1) | (cysts["review"] == "accepted")
+    checked = cysts.loc[is_checked & (cysts["review"] != "excluded"), "cyst"]
+    return tuple(cells.loc[cells["cyst"].isin(checked), "cell"].tolist())
 
 
 def _public_set(folder: Path) -> dict[str, Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cartocell_bmz.batch.corrections.refresh import up_to_date
 from cartocell_bmz.batch.datasets import DataSet, Stack
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.user_labels import mostly_outside
@@ -67,7 +68,9 @@ def evaluate(pairs: Iterable[Pair]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def from_files(truth: Path, found: Path, voxel_size: VoxelSize | None) -> Iterator[Pair]:
     """Read two label files, or the files of two folders."""
-    for name, paths in pair_by_name(_labels_in(truth), _labels_in(found)).items():
+    folders = [up_to_date(f)[0] if (f / "run.json").exists() else None for f in (truth, found)]
+    for name, files in pair_by_name(_labels_in(truth), _labels_in(found)).items():
+        paths = [f.present_labels(p) if f else p for f, p in zip(folders, files, strict=True)]
         sources, ids = zip(*map(_read, paths), strict=True)
         if ids[0].shape != ids[1].shape:
             raise CartoCellError(

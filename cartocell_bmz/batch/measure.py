@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from cartocell_bmz.batch.corrections.refresh import up_to_date
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.batch.worklist import Job, as_paths, find_sources, name_jobs
 from cartocell_bmz.errors import UsageError, listed
+from cartocell_bmz.io.labels import label_source
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.options import MeasureSettings
 
@@ -32,9 +34,8 @@ def measure_files(
     """
     settings = settings or Settings()
     inputs = [p / "labels" if (p / "run.json").exists() else p for p in as_paths(labels)]
-    if runs := [
-        Results(path).read_run() for path in as_paths(labels) if (path / "run.json").exists()
-    ]:
+    folders = [up_to_date(path) for path in as_paths(labels) if (path / "run.json").exists()]
+    if runs := [run for _, run in folders]:
         kept = MeasureSettings.model_fields.keys() - settings.model_fields_set - {"lumen_label"}
         settings = settings.model_copy(
             update={name: getattr(runs[0].settings, name) for name in kept}
@@ -43,9 +44,18 @@ def measure_files(
     order = settings.axes if settings.axes and len(settings.axes) == 3 else None
     reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
     jobs = [Job(source) for source in find_sources(inputs, reading)]
+    for results, _ in folders:
+        jobs = [_corrections_first(job, results) for job in jobs]
     if images is not None:
         jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
     return run_batch(jobs, Path(output), settings, None, overwrite=overwrite)
+
+
+def _corrections_first(job: Job, results: Results) -> Job:
+    path = job.source.path
+    is_own = path.parent.parent.resolve() == results.folder.resolve()
+    present = results.present_labels(path) if is_own else path
+    return job if present == path else Job(label_source(present.absolute()))
 
 
 def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[Job]:

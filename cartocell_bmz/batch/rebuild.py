@@ -8,12 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from cartocell_bmz.batch.corrections.refresh import refresh
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.lock import locked
 from cartocell_bmz.batch.records import Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ReportSettings, Settings
+from cartocell_bmz.batch.stacks import relocate
 from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
 from cartocell_bmz.errors import UsageError
@@ -27,18 +29,25 @@ _log = logging.getLogger(__name__)
 
 
 def rebuild_report(
-    output: str | Path, ratings: Sequence[str | Path] = (), **changes: Any
+    output: str | Path,
+    ratings: Sequence[str | Path] = (),
+    *,
+    images: str | Path | None = None,
+    **changes: Any,
 ) -> pd.DataFrame:
     """Rebuild a results folder's tables, tests and page, and give the `images.csv` table.
 
     `changes` are options of the `report` command, such as `samples` or `control`. They are kept
-    for the next time, and so are the `ratings` files of a polarity folder.
+    for the next time, and so are the `ratings` files of a polarity folder. `images` is the
+    folder that the images have moved to.
     """
     results = Results(Path(output))
     results.read_run()
     asked = load_config(ReportSettings, None, **changes)
     with locked(results.folder):
         run = results.read_run()
+        if images:
+            relocate(results, run, Path(images))
         fixed = run.settings.model_dump(exclude=set(ReportSettings.model_fields))
         settings = Settings(**fixed, **asked.model_dump(exclude_unset=True))
         run.settings, run.sheet = with_kept(settings, run, run.images)
@@ -56,6 +65,7 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     from cartocell_bmz.report.figures import draw_figures
     from cartocell_bmz.report.page import render_page
 
+    refresh(results, run)
     # Records are read again for their tables, so that a long batch is never in memory at once.
     brief = [record.model_copy(update={"tables": {}}) for record in results.records(run)]
     channels = channel_numbers(record.channel_names for record in brief)

@@ -2,17 +2,20 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 from pydantic import BaseModel
 
-from cartocell_bmz import __version__
+from cartocell_bmz import __version__, columns
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.choices import Top
 from cartocell_bmz.grid import Shape, VoxelSize
 from cartocell_bmz.io.sheet import Sheet
+from cartocell_bmz.measure.doubt import Doubt
+from cartocell_bmz.measure.marks import Mark, marks_of
 from cartocell_bmz.report.spheroid_views import SpheroidView
 from cartocell_bmz.report.views import CystView
 
@@ -33,16 +36,23 @@ class ModelUsed(BaseModel):
     """Of a polarity model."""
 
 
-class Planned(BaseModel):
-    """An image of the run, and where in which file it is."""
+class Place(BaseModel):
+    """Where in which file a stack is."""
 
-    image: str
     source: str
     position: int = 0
     """Counted from 1; 0 if the file has only one."""
     position_name: str = ""
     time: int = 0
     """Likewise."""
+
+
+class Planned(Place):
+    """An image of the run."""
+
+    image: str
+    raw: Place | None = None
+    """For a label image, the microscope's stack that goes with it."""
 
 
 class Run(BaseModel):
@@ -56,6 +66,10 @@ class Run(BaseModel):
     sheet: Sheet | None
     images: list[Planned]
 
+    def of(self, images: Collection[str]) -> "Run":
+        """Give the same run with only some of its images."""
+        return self.model_copy(update={"images": [p for p in self.images if p.image in images]})
+
 
 class Record(Planned):
     """All that is known of one image. It is written last, so its files are whole if it exists."""
@@ -67,6 +81,8 @@ class Record(Planned):
     source_sha256: str | None = None
     source_state: str | None = None
     """The files' sizes and times, by which a shard sees cheaply that they may have changed."""
+    stack_sha256: str | None = None
+    """That of the microscope's files alone, with no ROIs or labels."""
     labels_sha256: str | None = None
     status: Literal["ok", "failed"] = "failed"
     reason: str = ""
@@ -82,10 +98,28 @@ class Record(Planned):
     views: list[CystView] = []
     field: str | None = None
     """An image with several cysts, from above, as a JPEG in base64."""
+    marks: dict[int, Mark] = {}
+    """By cell id, if the user has had a hand in it."""
+    made_from: str | None = None
+    """In `corrected/`, a checksum of the automatic record and the corrections."""
     roles: dict[str, str] = {}
     """For polarity, the number and name of each stain's channel. Its one table is `polarity`."""
     was_trained_on: bool = False
     spheroid_views: list[SpheroidView] = []
+
+    @property
+    def stack(self) -> tuple[str | None, int, int]:
+        """Name the stack by its content, and not by where it lies."""
+        place = self.raw or self
+        return self.stack_sha256 or self.source_sha256, place.position, place.time
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Give one of the tables of cysts, with its declared types."""
+        return columns.typed(name, pd.DataFrame(self.tables[name]), len(self.channel_names))
+
+    def cell_marks(self) -> dict[int, Mark]:
+        """Give what the network and the user have said of each cell."""
+        return self.marks or marks_of(Doubt.in_table(self.table("cells")))
 
     def vouches_for(self, labels: Path) -> bool:
         """Say whether a label file is the one that was measured."""

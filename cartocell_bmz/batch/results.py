@@ -15,7 +15,7 @@ from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.polarity import columns as polarity_columns
 
-_Stored = TypeVar("_Stored", Run, Record)
+_Stored = TypeVar("_Stored", bound=BaseModel)
 
 _IMAGE_FILES = {
     "labels": "labels/{}.tif",
@@ -52,14 +52,19 @@ class Results:
         """Give the path of an image's record."""
         return self.folder / "records" / f"{image}.json"
 
-    def corrected_labels(self, record: Record) -> Path | None:
-        """Find an image's labels in `corrections/`, or else in `labels/` if they were edited."""
-        correction = self.corrections / f"{record.image}.tif"
-        if correction.exists():
-            return correction
-        labels = self.image_file("labels", record.image)
-        is_edited = labels.exists() and not record.vouches_for(labels)
-        return labels if is_edited else None
+    @property
+    def corrected(self) -> "Results":
+        """The files and records of the images that have corrections, in the same layout."""
+        return Results(self.folder / "corrected")
+
+    def holder_of(self, record: Record) -> "Results":
+        """Give the folder whose labels a record describes."""
+        return self.corrected if record.made_from else self
+
+    def present_labels(self, automatic: Path) -> Path:
+        """Give the corrected file in place of one from `labels/`, if there is one."""
+        corrected = self.corrected.image_file("labels", automatic.stem)
+        return corrected if corrected.exists() else automatic
 
     def files_of(self, image: str) -> list[Path]:
         """List all that a run writes for one image, the record first."""
@@ -89,7 +94,7 @@ class Results:
             raise UsageError(
                 f"{self.folder} has no run.json. Give a folder that `predict` or `measure` wrote."
             )
-        return _read(self.run_file, Run)
+        return parsed(self.run_file.read_bytes(), Run, self.run_file)
 
     def earlier_run(self) -> Run | None:
         """Read `run.json`, if there is one."""
@@ -98,9 +103,15 @@ class Results:
     def read_record(self, image: str) -> Record | None:
         """Read an image's record, if it has one."""
         path = self.record_file(image)
-        return _read(path, Record) if path.is_file() else None
+        return parsed(path.read_bytes(), Record, path) if path.is_file() else None
 
     def records(self, run: Run) -> Iterator[Record]:
+        """Yield each image's record, corrections first."""
+        for planned, record in zip(run.images, self.automatic_records(run), strict=True):
+            corrected = self.corrected.read_record(record.image) if record.status == "ok" else None
+            yield corrected.model_copy(update=dict(planned)) if corrected else record
+
+    def automatic_records(self, run: Run) -> Iterator[Record]:
         """Yield a record for each image of the run; a failed one for any that has not run yet."""
         for planned in run.images:
             record = self.read_record(planned.image)
@@ -131,9 +142,10 @@ def _write(path: Path, content: BaseModel, indent: int | None) -> None:
     write_bytes(path, f"{content.model_dump_json(indent=indent)}\n".encode())
 
 
-def _read(path: Path, kind: type[_Stored]) -> _Stored:
+def parsed(text: bytes, kind: type[_Stored], path: Path) -> _Stored:
+    """Read JSON of ours that came from `path`."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text)
         if content["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{path} is from a newer cartocell-bmz. Upgrade to open it.")
         return kind.model_validate(content)

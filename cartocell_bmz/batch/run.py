@@ -11,7 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from cartocell_bmz.batch.channels import check_channels, check_roles
+from cartocell_bmz.batch.checksums import checksum, state_of
 from cartocell_bmz.batch.cluster import on_dask
+from cartocell_bmz.batch.corrections.intake import Intake
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.local import on_local_processes
@@ -19,7 +21,7 @@ from cartocell_bmz.batch.lock import gate, locked
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
 from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.resume import checksum, clear, state_of, survey
+from cartocell_bmz.batch.resume import clear, survey
 from cartocell_bmz.batch.rois import with_rois
 from cartocell_bmz.batch.samples import row_settings
 from cartocell_bmz.batch.settings import ImageSettings, Settings
@@ -68,13 +70,16 @@ def run_batch(
             at_stake = earlier.outdated and waiting and not earlier.done
             first = _until_a_success(outcomes, output) if at_stake else []
             with gate(output):
-                clear(results, run, earlier, [task.record.image for task in waiting])
+                redone = [task.record.image for task in waiting]
+                if before and settings.task == "cysts":
+                    Intake(results).rescue({*redone, *earlier.outdated})
+                clear(results, run, earlier, redone)
                 results.write_run(run)
             for record, files in chain(first, outcomes):
                 results.write_image(record, files)
         if not settings.shard:
             return rebuild(results, run)
-        records = results.records(run.model_copy(update={"images": images[index - 1 :: count]}))
+        records = results.automatic_records(run.of({task.record.image for task in own}))
         return pd.DataFrame(
             [(r.image, r.status, r.reason) for r in records], columns=["image", "status", "reason"]
         )
@@ -112,7 +117,12 @@ def _performed(
 
 
 def _with_checksum(task: Task) -> Task:
-    known = {"source_state": state_of(task.job.files), "source_sha256": checksum(task.job.files)}
+    job = task.job
+    known = {
+        "source_state": state_of(job.files),
+        "source_sha256": checksum(job.files),
+        "stack_sha256": checksum(Job(job.intensities or job.source).files),
+    }
     return replace(task, record=task.record.model_copy(update=known))
 
 

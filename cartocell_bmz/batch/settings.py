@@ -18,7 +18,7 @@ from pydantic import (
 
 from cartocell_bmz.choices import Device, Task, Tests, Top
 from cartocell_bmz.io.images import checked_axes
-from cartocell_bmz.measure.flags import EXCLUDING
+from cartocell_bmz.measure.flags import BY_USER, EXCLUDING
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.polarity.roles import parse_roles
 
@@ -104,8 +104,9 @@ class ReportSettings(BaseModel):
     @field_validator("keep")
     @classmethod
     def _known_flags(cls, flags: tuple[str, ...]) -> tuple[str, ...]:
-        if not set(flags) <= {*EXCLUDING, "all"}:
-            raise ValueError(f"give all, or any of {', '.join(EXCLUDING)}")
+        waivable = [flag for flag in EXCLUDING if flag != BY_USER]
+        if not set(flags) <= {*waivable, "all"}:
+            raise ValueError(f"give all, or any of {', '.join(waivable)}")
         return flags
 
 

@@ -75,9 +75,9 @@ def build_tables(
         )
     tables["images"] = columns.typed("images", images)
     cysts, cells = tables["cysts"], tables["cells"]
-    cysts["status"] = pd.array(
-        [flags.status_of(found, settings.keep) for found in cysts["flags"]], "string"
-    )
+    # Records from before there were corrections lack these.
+    cysts.fillna({"edited": 0, "review": ""}, inplace=True)
+    cysts["status"] = flags.statuses(cysts, settings.keep)
     cells["cyst_status"] = of_own_cyst(cells, cysts, "status")
     _turn_over(cysts, cells, by_image.index[by_image["top"] == "first"])
     for name in ("images", "cysts", "cells"):
@@ -127,6 +127,7 @@ def _image_row(record: Record, study: Study, settings: ReportSettings) -> dict[s
     }
     if record.status == "ok":
         row |= {f"{noun}_count": count for noun, count in record.counts().items()}
+        row["labels"] = "corrected/" * bool(record.made_from) + f"labels/{record.image}.tif"
     return row | {column: sheet[key] for key, column in study.sheet_columns.items()}
 
 

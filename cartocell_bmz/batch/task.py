@@ -1,35 +1,28 @@
 """The work on one image, from its file to its record and its files' bytes."""
 
-import hashlib
-import io
 import math
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from cartocell_bmz import columns
+from cartocell_bmz.batch.measured import measured_files
 from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.polarity.image import classified
-from cartocell_bmz.batch.records import ModelUsed, Record, stored
+from cartocell_bmz.batch.records import ModelUsed, Record
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ImageSettings
-from cartocell_bmz.batch.tables import MEASURED
+from cartocell_bmz.batch.stacks import outlines_of
 from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import CartoCellError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
-from cartocell_bmz.io.labels import encode_labels, label_ids
+from cartocell_bmz.io.labels import label_ids
 from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.measure.doubt import Doubt, with_doubt
-from cartocell_bmz.measure.pipeline import measure_cells
-from cartocell_bmz.report.field_picture import draw_field
-from cartocell_bmz.report.overlay import draw_overlay
-from cartocell_bmz.report.views import encoded, view_cysts
+from cartocell_bmz.measure.marks import Marks, marks_of
 from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model
@@ -87,8 +80,9 @@ def perform(task: Task) -> Outcome:
         with naming(path):
             if record.settings.task == "polarity":
                 return record, _classified(task, record)
+            raw = task.job.source if record.model else task.job.intensities
             labelled = _segmented(task, record) if record.model else _given(task.job, record)
-            return record, _measured(task.job, record, *labelled)
+            return record, measured_files(record, raw, *labelled)
     except CartoCellError as error:
         return failed(record, str(error))
     except MemoryError:
@@ -126,7 +120,7 @@ def _classified(task: Task, record: Record) -> dict[str, bytes]:
     return classified(source, record, classifier)
 
 
-def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
+def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
     source, settings = task.job.source, record.settings
     source.check_size()
     voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
@@ -153,32 +147,33 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Doubt]:
         record.notes.append(
             f"Slices {listed(np.flatnonzero(~is_lit) + 1, 8)} are black: data may be missing."
         )
-    return found.cells, image, found.doubt
+    return found.cells, image, marks_of(found.doubt)
 
 
-def _given(job: Job, record: Record) -> tuple[Array, Array | None, Doubt | None]:
+def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
     source, raw = job.source, job.intensities
-    ids, doubt = label_ids(source), _recorded_doubt(source.path)
+    ids, marks = label_ids(source), _recorded_marks(source.path, record)
     _voxel_size(raw if raw and not all(source.stated_voxel_size) else source, record)
     if not raw:
-        return ids, None, doubt
+        return ids, None, marks
     with naming(raw.path):
         raw.check_size()
         if raw.shape != source.shape:
             raise CartoCellError(
                 f"Its shape is {raw.shape}, but that of the labels {source.shape}."
             )
-        shown = raw.channel_indices(record.settings.channel or range(1, len(raw.channel_names) + 1))
-        return ids, raw.read_channels(shown), doubt
+        return ids, outlines_of(raw, record), marks
 
 
-def _recorded_doubt(labels: Path) -> Doubt | None:
-    """Keep the network's doubt about labels that `predict` wrote and nobody has changed."""
-    results = Results(labels.parent.parent)
-    record = results.read_record(labels.stem) if results.run_file.exists() else None
-    if record and "confidence" in record.tables.get("cells", {}) and record.vouches_for(labels):
-        return Doubt.in_table(columns.typed("cells", pd.DataFrame(record.tables["cells"])))
-    return None
+def _recorded_marks(labels: Path, record: Record) -> Marks:
+    """Keep what is known of the cells in labels that a run wrote and nobody has changed."""
+    folder = labels.parent.parent
+    is_ours = any((each / "run.json").exists() for each in (folder, folder.parent))
+    earlier = Results(folder).read_record(labels.stem) if is_ours else None
+    if earlier and "cells" in earlier.tables and earlier.vouches_for(labels):
+        record.marks = earlier.marks
+        return earlier.cell_marks()
+    return {}
 
 
 def _voxel_size(source: Source, record: Record) -> VoxelSize:
@@ -192,37 +187,3 @@ def _voxel_size(source: Source, record: Record) -> VoxelSize:
         )
     record.shape, record.voxel_size_um = source.shape, used
     return used
-
-
-def _measured(
-    job: Job, record: Record, cells: Array, outlines: Array | None, doubt: Doubt | None
-) -> dict[str, bytes]:
-    raw, voxel_size = job.source if record.model else job.intensities, record.voxel_size_um
-    assert voxel_size
-    readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
-    if outlines is not None and len(outlines) == len(readers):
-        readers = [partial(np.asarray, channel) for channel in outlines]
-    measured = measure_cells(cells, voxel_size, readers, record.settings)
-    if doubt:
-        measured = with_doubt(measured, doubt)
-    arrays = outlines, measured.cell_labels, measured.lumen_labels
-    overlay = io.BytesIO()
-    if len(measured.cysts) > 1:
-        picture = draw_field(*arrays[:2], measured.cells, voxel_size)
-        record.field = encoded(picture)
-    else:
-        picture = draw_overlay(*arrays, voxel_size)
-    picture.save(overlay, "PNG")
-    files = {
-        "labels": encode_labels(measured.cell_labels, voxel_size),
-        "lumens": encode_labels(measured.lumen_labels, voxel_size),
-        "overlay": overlay.getvalue(),
-    }
-    record.views = view_cysts(*arrays, measured.cells, voxel_size)
-    record.tables = {name: stored(getattr(measured, name)) for name in MEASURED}
-    record.notes += measured.notes
-    record.channel_names, record.top_in_file = (
-        (list(raw.channel_names), raw.top) if raw else ([], None)
-    )
-    record.status, record.labels_sha256 = "ok", hashlib.sha256(files["labels"]).hexdigest()
-    return files

@@ -6,7 +6,7 @@ import numpy as np
 
 from cartocell_bmz.batch.datasets import Stack
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import MDCK_CELL_SIZE, Array
+from cartocell_bmz.grid import MDCK_CELL_SIZE, Array, ball_diameter
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.tidy import tidy_labels
@@ -58,7 +58,7 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
     ids, notes = tidied.cells, list(tidied.notes)
     used, voxels = np.unique(ids[ids > 0], return_counts=True)
     is_few = len(used) < _FEWEST_LABELS_TO_TRUST
-    own_size = stepped(np.cbrt(6 / np.pi * np.median(voxels) * np.prod(voxel_size)), MDCK_CELL_SIZE)
+    own_size = stepped(ball_diameter(np.median(voxels) * np.prod(voxel_size)), MDCK_CELL_SIZE)
     with naming(stack.source.path):
         found = find_cells(
             image, voxel_size, scout, stack.settings.cell_size or (None if is_few else own_size)

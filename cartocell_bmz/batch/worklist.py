@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cartocell_bmz.batch.names import printable, unique_names
-from cartocell_bmz.batch.records import Planned
+from cartocell_bmz.batch.records import Place, Planned
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.images import (
@@ -42,14 +42,18 @@ class Job:
 
     def planned(self, name: str) -> Planned:
         """Describe it for the results folder."""
-        source = self.source
-        return Planned(
-            image=name,
-            source=printable(str(source.path)),
-            position=source.position,
-            position_name=source.position_name if source.position else "",
-            time=source.time,
-        )
+        raw = place_of(self.intensities) if self.intensities else None
+        return Planned(**dict(place_of(self.source)), image=name, raw=raw)
+
+
+def place_of(source: Source) -> Place:
+    """Say where a stack is."""
+    return Place(
+        source=printable(str(source.path)),
+        position=source.position,
+        position_name=source.position_name if source.position else "",
+        time=source.time,
+    )
 
 
 def as_paths(inputs: str | Path | Sequence[str | Path]) -> list[Path]:

@@ -14,12 +14,14 @@ from cartocell_bmz.cli import (
     agreement,
     demo,
     evaluate,
+    fiji,
     info,
     measure,
     models,
     polarity,
     predict,
     report,
+    review,
     simulate,
     train,
 )
@@ -38,6 +40,7 @@ for command in (
     measure.measure,
     polarity.polarity,
     report.report,
+    review.review,
     info.info,
     evaluate.evaluate,
     agreement.agreement,
@@ -46,6 +49,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")
+app.add_typer(fiji.app, name="fiji")
 
 
 def _show_version(wanted: bool) -> None:

@@ -21,6 +21,9 @@ Overwrite = Annotated[
 Config = Annotated[
     Path | None, Option(metavar="FILE.toml", help="Settings from a file. Options win over it.")
 ]
+MovedTo = Annotated[
+    Path | None, Option("--images", metavar="FOLDER", help="Where the images are, if they moved.")
+]
 VoxelSize = Annotated[
     tuple[float, float, float] | None,
     Option(metavar="Z Y X", help="Voxel size in µm, for files that state none."),

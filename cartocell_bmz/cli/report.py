@@ -15,10 +15,11 @@ def report(
         list[Path] | None,
         typer.Option(metavar="FILE.csv", help="Polarity ratings to take in. Repeatable."),
     ] = None,
+    images: options.MovedTo = None,
     config: options.Config = None,
     **given: Any,
 ) -> None:
-    """Rebuild statistics and report without segmenting again.
+    """Rebuild statistics and report with any corrections, and segment nothing again.
 
     Options are kept for the next time. An empty value, such as --control "", clears one.
     """
@@ -28,4 +29,4 @@ def report(
 
     asked = load_config(Settings, config, **given)
     changes = asked.model_dump(include=asked.model_fields_set & ReportSettings.model_fields.keys())
-    options.finish(rebuild_report(output, ratings or [], **changes), output)
+    options.finish(rebuild_report(output, ratings or [], images=images, **changes), output)

@@ -13,7 +13,19 @@ TIFF_SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
 SUFFIXES = (*TIFF_SUFFIXES, ".nd2", ".czi", ".lif", ".ome.zarr", ".zarr")
 FORMATS = "TIFF, ND2, CZI, LIF or OME-Zarr"
 
-_RESULT_FOLDERS = ("labels", "lumens", "figures", "records", "corrections", "slurm")
+COPIES = "cartocell-input"
+"""The folder in which the Fiji and napari plugins save the stacks that they hand over."""
+
+_RESULT_FOLDERS = (
+    "labels",
+    "lumens",
+    "figures",
+    "records",
+    "corrections",
+    "corrected",
+    "slurm",
+    "training",
+)
 
 
 def stem_of(path: Path) -> str:
@@ -32,7 +44,9 @@ def files_under(folder: Path) -> list[Path]:
         seen.add(os.path.realpath(parent))
         is_ours = "run.json" in names or {"images", "labels", "lumens"} <= set(folders)
         folders[:] = sorted(
-            f for f in folders if f[0] != "." and not (is_ours and f in _RESULT_FOLDERS)
+            f
+            for f in folders
+            if f[0] != "." and f != COPIES and not (is_ours and f in _RESULT_FOLDERS)
         )
         stores = [name for name in folders if name.lower().endswith(".zarr")]
         folders[:] = [name for name in folders if name not in stores]

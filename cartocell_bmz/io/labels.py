@@ -9,7 +9,7 @@ import tifffile
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.ids import as_ids
-from cartocell_bmz.io.images import files_under, is_image, only_source, stem_of
+from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.runs import Runs
 
@@ -42,9 +42,9 @@ def label_source(path: Path) -> Source:
     return only_source(path, "ZYX")
 
 
-def label_ids(source: Source) -> Array:
+def label_ids(source: Source, *, may_be_flat: bool = False) -> Array:
     """Read a stack that must hold whole numbers from 0 up."""
-    source.check_size()
+    source.check_size(may_be_flat=may_be_flat)
     if len(source.channel_names) > 1:
         raise CartoCellError("It has several channels or colours. Give one id per cell.")
     ids = as_ids(source.read_channel(0))
@@ -54,6 +54,12 @@ def label_ids(source: Source) -> Array:
             "Give one id per cell."
         )
     return ids
+
+
+def read_ids(path: Path) -> Array:
+    """Read a label file, whatever its calibration."""
+    with naming(path):
+        return label_ids(label_source(path), may_be_flat=True)
 
 
 def _is_grainy(planes: Array) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, ball_diameter
 from cartocell_bmz.measure.bodies import Body
+from cartocell_bmz.measure.cavities import walled_in
 from cartocell_bmz.measure.faces import Faces, find_faces
 from cartocell_bmz.measure.runs import Runs
 
@@ -68,7 +69,7 @@ class Anatomy:
         ):
             return False
         tissue = (self.cyst == cyst)[self.regions]
-        hollows, count = ndimage.label(_walled_in(tissue) & (self.regions == 0))
+        hollows, count = ndimage.label(walled_in(tissue) & (self.regions == 0))
         faces = self.faces[(self.cyst[self.faces.cell] == cyst) & (self.faces.other == 0)]
         lining = _contacts(
             hollows[*(faces.voxel + faces.steps()).T], faces.cell, count + 1, len(self.kind)
@@ -84,7 +85,7 @@ def dissect(body: Body, voxel_size: VoxelSize) -> Anatomy:
     size = count + len(is_cut_space) + 2
     voxels = runs.voxel_counts(size)
     cell_voxels = float(np.median(voxels[1 : count + 1]))
-    cell_size = np.cbrt(6 / np.pi * cell_voxels * np.prod(voxel_size))
+    cell_size = ball_diameter(cell_voxels * np.prod(voxel_size))
     faces = find_faces(regions, count, voxel_size, _SMOOTHING_IN_CELL_SIZES * cell_size)
     contacts = _contacts(faces.cell, faces.other, size, size, faces.area)
 
@@ -95,16 +96,10 @@ def dissect(body: Body, voxel_size: VoxelSize) -> Anatomy:
     is_cut = np.zeros(size, bool)
     is_cut[faces.cell[faces.other == size - 1]] = True
     is_cut[count + 1 : -1] = is_cut_space
-    return Anatomy(
-        body,
-        voxel_size,
-        regions,
-        runs,
-        faces,
-        kind,
-        _cysts(contacts, kind, voxels * np.prod(voxel_size)),
-        is_cut,
-    )
+    cyst = _cysts(contacts, kind, voxels * np.prod(voxel_size))
+    if body.group.any():
+        cyst = _regrouped(cyst, body.group, contacts)
+    return Anatomy(body, voxel_size, regions, runs, faces, kind, cyst, is_cut)
 
 
 def _with_spaces(body: Body) -> tuple[Array, Array]:
@@ -119,7 +114,7 @@ def _with_spaces(body: Body) -> tuple[Array, Array]:
             if np.moveaxis(body.beyond, axis, 0)[border].all():
                 is_cut[planes[inside]] = True
     if (is_cut & is_inner).any():
-        walled = np.bincount(spaces[_walled_in(body.cells > 0)], minlength=count + 1)
+        walled = np.bincount(spaces[walled_in(body.cells > 0)], minlength=count + 1)
         is_inner &= ~is_cut | (walled > np.bincount(spaces.ravel()) / 2)
     numbers = np.where(is_inner, body.count + np.cumsum(is_inner), 0).astype(np.int32)
     # Plane by plane and in place, since a large cyst's box is mostly empty space.
@@ -128,15 +123,6 @@ def _with_spaces(body: Body) -> tuple[Array, Array]:
         np.add(numbers.take(plane), cells, out=plane)
     regions[body.beyond] = body.count + is_inner.sum() + 1
     return regions, is_cut[is_inner]
-
-
-def _walled_in(tissue: Array) -> Array:
-    """Mark voxels with tissue on both sides along at least two axes, as in a bowl or a tube."""
-    axes_closed = np.zeros(tissue.shape, np.uint8)
-    for axis in range(3):
-        after = np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
-        axes_closed += np.logical_or.accumulate(tissue, axis) & after
-    return axes_closed >= 2
 
 
 def _contacts(
@@ -174,6 +160,15 @@ def _cysts(contacts: sparse.csr_array, kind: Array, volume: Array) -> Array:
     cyst = np.full(len(kind), -1)
     cyst[in_cyst] = np.unique(group[in_cyst], return_inverse=True)[1]
     return cyst
+
+
+def _regrouped(cyst: Array, group: Array, contacts: sparse.csr_array) -> Array:
+    """Take the user's cysts. A lumen or a hole goes with the cell that lines most of it."""
+    key = cyst.astype(np.int64)
+    key[: len(group)] = np.where(group > 0, group + len(cyst), cyst[: len(group)])
+    spaces = np.arange(len(group), len(cyst) - 1)
+    key[spaces] = key[contacts.argmax(axis=0)[spaces]]
+    return np.asarray(np.unique(key, return_inverse=True)[1] - 1)
 
 
 def _components(first: Array, second: Array, count: int) -> Array:

@@ -1,6 +1,6 @@
 """Cutting a label image into separate lumps of tissue, so that each is measured in a small crop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.runs import Runs
+
+Groups = Mapping[int, int]
+"""By cell id, a number that it shares with the cells which the user takes for one cyst."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Body:
     """The voxels of the border that lie beyond the stack."""
     has_stray_piece: Array
     """For each number, whether its id also occurs in another body."""
+    group: Array
+    """For each number, its cyst if the user said so, else 0."""
 
     @property
     def count(self) -> int:
@@ -63,19 +68,22 @@ def home_lumps(runs: Runs, lump: Array) -> tuple[Array, Array, Array]:
     return pair, voxels[pair], is_home[pair]
 
 
-def bodies_of(labels: Array) -> Iterator[Body]:
+def bodies_of(labels: Array, groups: Groups | None = None) -> Iterator[Body]:
     """Yield each body. A cell belongs to the one that holds most of it."""
     runs = Runs.of(labels)
     if not len(runs.label):
         return
-    lump = lump_of_each_run(runs)
+    lump, groups = lump_of_each_run(runs), groups or {}
+    for group in set(groups.values()):
+        joined = lump[np.isin(runs.label, [cell for cell in groups if groups[cell] == group])]
+        lump[np.isin(lump, joined)] = joined.max(initial=0)
     _, _, at_home = home_lumps(runs, lump)
     strays = np.unique(runs.label[~at_home])
     for members in grouped(np.flatnonzero(at_home), lump[at_home]):
-        yield _cropped(runs[members], labels.shape, strays)
+        yield _cropped(runs[members], labels.shape, strays, groups)
 
 
-def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array) -> Body:
+def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array, groups: Groups) -> Body:
     ids = np.union1d(runs.label, [0])
     low, high = runs.bounds()
     corner, end = low - 1, high + 1
@@ -85,4 +93,5 @@ def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array) -> Body:
     for axis in range(3):
         np.moveaxis(beyond, axis, 0)[0] |= corner[axis] < 0
         np.moveaxis(beyond, axis, 0)[-1] |= end[axis] > image_shape[axis]
-    return Body(cells, ids, corner, beyond, np.isin(ids, strays))
+    group = np.array([groups.get(cell, 0) for cell in ids.tolist()])
+    return Body(cells, ids, corner, beyond, np.isin(ids, strays), group)

@@ -27,3 +27,12 @@ def closed(mask: Array, radius: int) -> Array:
     grown = ndimage.distance_transform_edt(~np.pad(mask, margin)) <= radius
     inner = (slice(margin, -margin),) * mask.ndim
     return np.asarray((ndimage.distance_transform_edt(grown) > radius)[inner])
+
+
+def walled_in(tissue: Array) -> Array:
+    """Mark voxels with tissue on both sides along at least two axes, as in a bowl or a tube."""
+    axes_closed = np.zeros(tissue.shape, np.uint8)
+    for axis in range(3):
+        after = np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
+        axes_closed += np.logical_or.accumulate(tissue, axis) & after
+    return axes_closed >= 2

@@ -26,7 +26,7 @@ class Doubt:
     def in_table(cls, cells: pd.DataFrame) -> "Doubt":
         """Read back what `with_doubt` wrote."""
         is_unfamiliar = cells["flags"].str.contains("unfamiliar_image")
-        confidence = dict(zip(cells["cell"], cells["confidence"].astype(float), strict=True))
+        confidence = cells.set_index("cell")["confidence"].dropna().to_dict()
         return cls(confidence, frozenset(cells.loc[is_unfamiliar, "cell"]))
 
 
@@ -40,18 +40,19 @@ def with_doubt(measured: Measurements[Array], doubt: Doubt) -> Measurements[Arra
         "unfamiliar_image": is_unfamiliar.groupby(cells["cyst"]).transform("mean") >= 0.5,
     }
     for flag, marked in marks.items():
-        _add_flag(cells, marked, flag)
-        _add_flag(cysts, cysts["cyst"].isin(cells.loc[marked, "cyst"]), flag)
+        add_flag(cells, marked, flag)
+        add_flag(cysts, cysts["cyst"].isin(cells.loc[marked, "cyst"]), flag)
     mean = cells.groupby("cyst")["confidence"].mean().round(3)
     cysts["confidence"] = cysts["cyst"].map(mean).astype(float)
     ids = cells[marks["doubtful_cells"]].groupby("cyst")["cell"]
     listed = {cyst: " ".join(map(str, own)) for cyst, own in ids}
     cysts["doubtful_cells_ids"] = pd.array([listed.get(n, "") for n in cysts["cyst"]], "string")
-    cysts["status"] = pd.array([flags.status_of(found) for found in cysts["flags"]], "string")
+    cysts["status"] = flags.statuses(cysts)
     return replace(measured, cells=cells, cysts=cysts)
 
 
-def _add_flag(table: pd.DataFrame, marked: pd.Series, flag: str) -> None:
+def add_flag(table: pd.DataFrame, marked: pd.Series, flag: str) -> None:
+    """Flag the marked rows."""
     table.loc[marked, "flags"] = [
         flags.joined([flag, *filter(None, found.split(flags.SEPARATOR))])
         for found in table.loc[marked, "flags"]

@@ -1,8 +1,13 @@
 """What can be wrong with a cyst, and the status that follows."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
+import pandas as pd
+
+BY_USER = "excluded_by_user"
 EXCLUDING = {
+    BY_USER: "It was excluded in proofreading. `--keep` does not waive that.",
     "unfamiliar_image": "The image does not look like a stain of cell outlines: nuclei, say.",
     "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
     "cut_by_edge": "It touches the edge of the stack.",
@@ -36,12 +41,16 @@ def joined(flags: Iterable[str]) -> str:
 
 def reasons_to_exclude(flags: str, keep: Collection[str] = ()) -> list[str]:
     """List the flags that exclude a cyst, less those that the user chose to keep."""
-    present = [] if "all" in keep else flags.split(SEPARATOR)
-    return [flag for flag in present if flag in EXCLUDING and flag not in keep]
+    waived = (EXCLUDING.keys() if "all" in keep else set(keep)) - {BY_USER}
+    return [flag for flag in flags.split(SEPARATOR) if flag in EXCLUDING and flag not in waived]
 
 
-def status_of(flags: str, keep: Collection[str] = ()) -> str:
-    """Give `ok`, `flagged` or `excluded`."""
-    if reasons_to_exclude(flags, keep):
-        return "excluded"
-    return "flagged" if flags else "ok"
+def statuses(cysts: pd.DataFrame, keep: Collection[str] = ()) -> Any:
+    """Give `ok`, `flagged` or `excluded` for each cyst. One that was accepted is not in doubt."""
+
+    def status(flags: str, review: str) -> str:
+        if reasons_to_exclude(flags, keep):
+            return "excluded"
+        return "flagged" if flags and review != "accepted" else "ok"
+
+    return pd.array(list(map(status, cysts["flags"], cysts["review"])), "string")

@@ -13,6 +13,7 @@ from cartocell_bmz.ids import as_ids
 from cartocell_bmz.measure import cells as cell_features
 from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
+from cartocell_bmz.measure.bodies import Groups
 from cartocell_bmz.measure.cells import Features
 from cartocell_bmz.measure.cyst import Cyst, describe_cyst
 from cartocell_bmz.measure.intensity import Photometer, saturation_level
@@ -47,13 +48,17 @@ class Measurements(Generic[Labels]):
 
 
 def measure_cells(
-    labels: Array, spacing: VoxelSize, channels: Channels, settings: MeasureSettings
+    labels: Array,
+    spacing: VoxelSize,
+    channels: Channels,
+    settings: MeasureSettings,
+    groups: Groups | None = None,
 ) -> Measurements[Array]:
     """Measure every cyst and cell of a (z, y, x) label image."""
     z, y, x = spacing
     voxel_size: VoxelSize = (z * settings.z_correction, y, x)
     tidied = tidy_labels(as_ids(labels), voxel_size, settings.lumen_label)
-    tidied, anatomies = dissect_all(tidied, voxel_size)
+    tidied, anatomies = dissect_all(tidied, voxel_size, groups)
     bodies = [_Measured(anatomy, settings) for anatomy in anatomies]
     if channels:
         meters = [Photometer(body.anatomy, body.sides, tidied.cells) for body in bodies]
@@ -73,12 +78,11 @@ def measure_cells(
         lumen_labels = _with_lumens(lumen_labels, anatomy, cyst.lumens["region"], ids)
         cysts.append(replace(cyst, lumens=cyst.lumens | {"lumen": ids}))
 
-    rows = [
-        c.row | {"cyst": n, "status": flags.status_of(c.row["flags"])}
-        for n, c in enumerate(cysts, 1)
-    ]
+    rows = [c.row | {"cyst": n} for n, c in enumerate(cysts, 1)]
+    table = columns.typed("cysts", pd.DataFrame(rows), len(channels))
+    table["status"] = flags.statuses(table)
     return Measurements(
-        cysts=columns.typed("cysts", pd.DataFrame(rows), len(channels)),
+        cysts=table,
         cells=_table("cells", [cyst.cells for cyst in cysts], len(channels)),
         lumens=_table("lumens", [cyst.lumens for cyst in cysts], 0),
         edges=_table("edges", [cyst.edges for cyst in cysts], 0),

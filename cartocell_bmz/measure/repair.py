@@ -6,14 +6,16 @@ import numpy as np
 
 from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
-from cartocell_bmz.measure.bodies import bodies_of
+from cartocell_bmz.measure.bodies import Groups, bodies_of
 from cartocell_bmz.measure.tidy import WIDEST_GAP_UM, Tidied, close_gaps
 
 
-def dissect_all(tidied: Tidied, voxel_size: VoxelSize) -> tuple[Tidied, list[Anatomy]]:
+def dissect_all(
+    tidied: Tidied, voxel_size: VoxelSize, groups: Groups | None = None
+) -> tuple[Tidied, list[Anatomy]]:
     """Dissect and repair each body."""
     anatomies, labels, repaired = [], tidied.cells, list[str]()
-    for body in bodies_of(tidied.cells):
+    for body in bodies_of(tidied.cells, groups):
         anatomy = dissect(body, voxel_size)
         for note, repair in _REPAIRS.items():
             mended = repair(anatomy)

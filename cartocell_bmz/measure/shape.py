@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, ball_diameter
 from cartocell_bmz.measure.runs import Runs
 
 _NEARLY_EQUAL = 0.9
@@ -71,7 +71,7 @@ def _may_be_corner(z: Array, y: Array, reach: Array) -> Array:
 
 def descriptors(volume: float, area: float, convex_volume: float, axes: Array) -> dict[str, float]:
     """Give the paper's shape descriptors under their column names."""
-    diameter = float(np.cbrt(6 * volume / np.pi))
+    diameter = float(ball_diameter(volume))
     major, middle, minor = (length if length > 1e-6 else math.nan for length in axes.tolist())
     return {
         "volume_um3": volume,

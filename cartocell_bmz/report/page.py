@@ -11,6 +11,7 @@ import pandas as pd
 from cartocell_bmz import columns
 from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.doubt import UNFAMILIAR
+from cartocell_bmz.measure.marks import REFUSED
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.templates import render, rows_of, with_verdicts
 from cartocell_bmz.stats.experiment import unit_of
@@ -54,6 +55,11 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         cell_sizes=sorted(content.images["cell_size_um"].dropna().unique()),
         unfamiliar_images=int(content.images["notes"].str.contains(UNFAMILIAR, regex=False).sum()),
         unfamiliar_count=int(cysts["flags"].str.contains("unfamiliar_image").sum()),
+        refused=list(content.images.loc[content.images["notes"].str.contains(REFUSED), "image"]),
+        proofread={"edited": int(cysts["edited"].sum())}
+        | {
+            verdict: int((cysts["review"] == verdict).sum()) for verdict in ("accepted", "excluded")
+        },
         saturated=_saturated(content.cells),
         cyst_figures=sections.pop("cysts", []),
         map_sections=sections,
@@ -103,13 +109,17 @@ def _gallery(content: Content) -> list[dict[str, Any]]:
         "confidence",
         "cell_count",
         "shape_class",
+        "edited",
+        "review",
     ]
+    labels = content.images.set_index("image")["labels"]
     for card in rows_of(content.cysts[kept]):
         view = content.views[card["image"], card["cyst"]]
         card |= {
             "above": view.from_above,
             "side": view.from_side,
             "topIsLast": top_is_last[card["image"]],
+            "folder": labels[card["image"]].rpartition("labels/")[0],
         }
         cards.append(
             card | {"flags": [flag for flag in card["flags"].split(flags.SEPARATOR) if flag]}

@@ -15,7 +15,7 @@ from cartocell_bmz.polarity.find import PIXEL_UM
 from cartocell_bmz.polarity.picture import coloured, squares, variants
 from cartocell_bmz.polarity.roles import ROLES, stains_of
 from cartocell_bmz.polarity.spheroids import Spheroid, Survey
-from cartocell_bmz.report.views import encoded
+from cartocell_bmz.report.pictures import jpeg_text, png_bytes
 
 CURVE_RADII = np.linspace(0, 1.1, 23)
 
@@ -38,7 +38,7 @@ class SpheroidView(BaseModel):
 
     def shown(self) -> str:
         """Give its colourings side by side, as a JPEG in base64."""
-        return encoded(Image.fromarray(_side_by_side(self.pixels(), list(self.curves))))
+        return jpeg_text(Image.fromarray(_side_by_side(self.pixels(), list(self.curves))))
 
 
 def view_of(spheroid: Spheroid, key: str) -> SpheroidView:
@@ -47,7 +47,7 @@ def view_of(spheroid: Spheroid, key: str) -> SpheroidView:
         role: np.nan_to_num(profile.at(CURVE_RADII)).round(3).tolist()
         for role, profile in spheroid.section.profiles().items()
     }
-    picture = base64.b64encode(_png(Image.fromarray(spheroid.picture))).decode()
+    picture = base64.b64encode(png_bytes(Image.fromarray(spheroid.picture))).decode()
     return SpheroidView(key=key, picture=picture, curves=curves)
 
 
@@ -66,7 +66,9 @@ def slices_script(found: Survey, views: Sequence[SpheroidView], z_step: float) -
             {role: s[planes, *outline.window] for role, s in found.stacks.items()}, outline
         )
         slices[view.key] = {
-            "strip": encoded(Image.fromarray(np.vstack([*_side_by_side(cut, list(found.stacks))]))),
+            "strip": jpeg_text(
+                Image.fromarray(np.vstack([*_side_by_side(cut, list(found.stacks))]))
+            ),
             "heights": ((planes - equator) * z_step).round(1).tolist(),
         }
     return f"takeSlices({json.dumps(slices)});\n".encode()
@@ -87,14 +89,8 @@ def draw_outlines(found: Survey, labels: Array) -> bytes:
     for number, spheroid in enumerate(found.spheroids, start=1):
         y, x = spheroid.section.outline.place * picture.width / labels.shape[1]
         pen.text((x, y), str(number), "yellow", font, "mm", stroke_width=2, stroke_fill="black")
-    return _png(picture)
+    return png_bytes(picture)
 
 
 def _side_by_side(picture: Array, roles: Sequence[str]) -> Array:
     return np.concatenate([coloured(picture, v) for v in variants(stains_of(roles))], axis=-2)
-
-
-def _png(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=3)
-    return file.getvalue()

@@ -1,17 +1,16 @@
 """Small pictures and a small label volume of each cyst, so that a report needs no image."""
 
 import base64
-import io
 import zlib
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 from pydantic import BaseModel
 
 from cartocell_bmz.grid import Array, Shape, VoxelSize
 from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.report.overlay import Sections
+from cartocell_bmz.report.pictures import jpeg_text
 
 _VOLUME_SIDE = 96
 _THUMBNAIL_SIDE = 170
@@ -56,7 +55,7 @@ def view_cysts(
         own = np.where(np.isin(labels[box], ids), labels[box], 0)
         image = None if channels is None else channels[:, *box]
         sections = Sections(image, own, lumens[box], voxel_size, _THUMBNAIL_SIDE)
-        above, side = (encoded(sections.labelled(axis)) for axis in (0, 1))
+        above, side = (jpeg_text(sections.labelled(axis)) for axis in (0, 1))
 
         extent = (high - low) * voxel_size
         step = max(extent.max() / _VOLUME_SIDE, min(voxel_size) / 2)
@@ -69,10 +68,3 @@ def view_cysts(
         volume = base64.b64encode(zlib.compress(rows.astype("<u2").tobytes())).decode()
         views.append(CystView(from_above=above, from_side=side, shape=rows.shape, volume=volume))
     return views
-
-
-def encoded(picture: Image.Image) -> str:
-    """Give a picture as a JPEG in base64."""
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=70)
-    return base64.b64encode(file.getvalue()).decode()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 from skimage.segmentation import find_boundaries
 
-from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, ball_diameter
 from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
 
 # A logistic regression on simulated stacks: `python models/fit_confidence.py` prints it.
@@ -51,7 +51,7 @@ def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
         total = np.bincount(owner[among], values[among], count)
         return np.asarray(total / np.maximum(np.bincount(owner[among], minlength=count), 1))
 
-    diameter = np.cbrt(6 / np.pi * voxels * np.prod(WORKING_VOXEL_SIZE))
+    diameter = ball_diameter(voxels * np.prod(WORKING_VOXEL_SIZE))
     centroid = np.column_stack([mean(axis) for axis in where])
     miss = np.linalg.norm(
         (voted_centres(maps, where) - centroid[owner]) * WORKING_VOXEL_SIZE, axis=1

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Shape
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Box, Shape
 from cartocell_bmz.ids import as_ids
 from cartocell_bmz.measure.anatomy import dissect
 from cartocell_bmz.measure.bodies import bodies_of, lump_of_each_run
@@ -22,7 +22,6 @@ _MARGIN = 2
 _EXTRA_MARGINS = (0, 5, 15)
 _FEWEST_CELLS = 4
 
-Box = tuple[slice, ...]
 Decode = Callable[[Array], tuple[Array, Array]]
 """Turns a stack in 0-1 on the model's grid into cells, and a row of doubt for each id from 0."""
 

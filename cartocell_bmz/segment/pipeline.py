@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from cartocell_bmz.errors import listed
-from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.grid import Array, Shape, VoxelSize, ball_diameter
 from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, UNFAMILIAR, Doubt
 from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.runtime.model import Model
@@ -110,7 +110,7 @@ class _Attempt:
     def sure_diameters(self, voxel_size: VoxelSize) -> Array:
         voxels = Runs.of(self.cells).voxel_counts(len(self.rows) + 1)[1:]
         sure = voxels[self.rows[:, 0] >= DOUBTFUL_BELOW]
-        return np.asarray(np.cbrt(6 / np.pi * sure * np.prod(voxel_size)))
+        return np.asarray(ball_diameter(sure * np.prod(voxel_size)))
 
 
 def _segment(

@@ -13,6 +13,7 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.io.labels import encode_stack
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.report.overlay import draw_overlay
+from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
@@ -58,7 +59,7 @@ def build_package(
     decode = DECODERS[rdf["config"]["cartocell_bmz"]["decoder"]]
     cells = decode(dict(zip(recipe.map_weights, maps[0], strict=True)), WORKING_VOXEL_SIZE)
     cover = draw_overlay(raw[None], cells, cavities(cells > 0), WORKING_VOXEL_SIZE)
-    files["cover.png"] = saved(lambda file, image: image.save(file, "PNG"), cover)
+    files["cover.png"] = png_bytes(cover)
 
     package: Package[Description] = as_package(rdf, files)
     replay(Model(package, "cpu"))

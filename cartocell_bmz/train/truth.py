@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, ball_diameter
 
 LUMEN, UNKNOWN = -1, -2
 MOST_CELLS = 2**15 - 1
@@ -38,7 +38,7 @@ class Truth:
             distance = ndimage.distance_transform_edt(inside, sampling=WORKING_VOXEL_SIZE)[inside]
             depth[box][inside] = np.round(255 * distance / distance.max())
             table[cell, :3] = np.argwhere(inside).mean(axis=0) + [side.start for side in box]
-            table[cell, 3] = np.cbrt(6 * len(distance) * np.prod(WORKING_VOXEL_SIZE) / np.pi)
+            table[cell, 3] = ball_diameter(len(distance) * np.prod(WORKING_VOXEL_SIZE))
         labels = cells.astype(np.int16)
         labels[(cells == 0) & (lumens > 0)] = LUMEN
         if unknown is not None:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from cartocell_bmz.batch.checksums import checksum
 from cartocell_bmz.batch.datasets import DataSet, Stack
-from cartocell_bmz.batch.resume import checksum
 from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import CartoCellError, UsageError, listed

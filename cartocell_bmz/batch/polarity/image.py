@@ -2,14 +2,13 @@
 
 import hashlib
 
-import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.records import Record, stored
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.columns import as_declared
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import VoxelSize, nearest_voxels
 from cartocell_bmz.io.labels import encode_labels
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.polarity.columns import tables
@@ -69,7 +68,7 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
         )
     labels = found.labels()
     files = {
-        "labels": encode_labels(_on_pixels(labels, source.shape[1:])[None], voxel_size),
+        "labels": encode_labels(nearest_voxels(labels, source.shape[1:])[None], voxel_size),
         "overlay": draw_outlines(found, labels),
         "slices": slices_script(found, record.spheroid_views, voxel_size[0]),
     }
@@ -81,11 +80,3 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
 def mark_of(sha256: str | None, position: int, time: int) -> str:
     """Name a stack by its content, so that ratings outlive names and numbers."""
     return "k" + hashlib.sha256(f"{sha256} {position} {time}".encode()).hexdigest()[:12]
-
-
-def _on_pixels(labels: Array, shape: tuple[int, ...]) -> Array:
-    nearest = (
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for new, old in zip(shape, labels.shape, strict=True)
-    )
-    return np.asarray(labels[np.ix_(*nearest)])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cartocell_bmz.batch.checksums import checksum
 from cartocell_bmz.batch.polarity.image import mark_of, read_roles, survey_of
 from cartocell_bmz.batch.polarity.rebuild import read_experiment
 from cartocell_bmz.batch.results import Results
-from cartocell_bmz.batch.resume import checksum
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.worklist import Job, find_sources
 from cartocell_bmz.errors import CartoCellError, UsageError, listed

@@ -13,9 +13,10 @@ function element(tag, properties, ...children) {
 function card(cyst) {
   const section = (jpeg, alt, className = "") =>
     element("img", { src: `data:image/jpeg;base64,${jpeg}`, alt, className });
-  const overlay = `figures/overlays/${encodeURIComponent(cyst.image)}.png`;
+  const overlay = `${cyst.folder}figures/overlays/${encodeURIComponent(cyst.image)}.png`;
   const confidence = cyst.confidence === null ? "" : `confidence ${cyst.confidence.toFixed(2)}`;
-  const facts = [cyst.condition, `${cyst.cell_count} cells`, confidence, cyst.shape_class, ...cyst.flags];
+  const facts = [cyst.condition, `${cyst.cell_count} cells`, confidence, cyst.shape_class,
+    cyst.edited && "edited", cyst.review === "accepted" && "accepted", ...cyst.flags];
   return element("div", { className: "card" },
     element("div", { className: "sections" },
       section(cyst.above, "From above"),

@@ -1,6 +1,5 @@
 """The trees and the CNN as one BioImage.IO package that has passed its tests."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from torch import nn
 from cartocell_bmz.polarity.picture import WIDTH_IN_RADII, coloured, network_input
 from cartocell_bmz.polarity.roles import EXAMPLE, GROUPS
 from cartocell_bmz.polarity.trees import Forests
+from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.description import ClassifierDescription, ClassifierUse
 from cartocell_bmz.runtime.package import Package
@@ -102,9 +102,7 @@ def _describe(
 
 
 def _png(pixels: Any) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG")
-    return file.getvalue()
+    return png_bytes(Image.fromarray(pixels))
 
 
 def _model_card(card: Card, design: Design, groups: Sequence[str]) -> str:

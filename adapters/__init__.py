@@ -1,0 +1,1 @@
+"""Other programs' ways in. They hold no science."""

@@ -1,0 +1,1 @@
+"""The plugin and the macro that `fiji install` puts into Fiji."""

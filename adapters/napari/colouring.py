@@ -1,0 +1,74 @@
+"""The widget that colours cells by a feature."""
+
+import numpy as np
+import pandas as pd
+from napari import Viewer
+from napari.layers import Labels
+from napari.utils import DirectLabelColormap
+from napari.utils.colormaps import label_colormap
+from PySide6.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QWidget
+
+from cartocell_bmz.columns import label_of
+from cartocell_bmz.report.canvas import VALUE_COLOURS
+
+from .command import text_label
+from .layer_choice import LayerChoice
+
+_BY_ID = "Its id"
+_NO_FEATURES = ("index", "cell", "spheroid")
+
+
+class Colouring(QWidget):
+    """It takes any numeric column of a labels layer's features, in the report's colours."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.layer, self.feature = LayerChoice(napari_viewer, Labels, " cells"), QComboBox()
+        self.low, self.high, self._ramp, self._note = QLabel(), QLabel(), QLabel(), text_label()
+        stops = ", ".join(
+            "stop:{} rgb({}, {}, {})".format(at, *VALUE_COLOURS(at, bytes=True)[:3])
+            for at in (0.0, 0.5, 1.0)
+        )
+        self._ramp.setStyleSheet(f"background: qlineargradient(x1:0, x2:1, {stops})")
+        scale, form = QHBoxLayout(), QFormLayout(self)
+        for widget in (self.low, self._ramp, self.high):
+            scale.addWidget(widget, widget is self._ramp)
+        form.addRow("Cells", self.layer)
+        form.addRow("Feature", self.feature)
+        form.addRow(scale)
+        form.addRow(self._note)
+        self.layer.chosen.connect(self._list_features)
+        self.feature.currentIndexChanged.connect(self._colour)
+        self._list_features()
+
+    def _list_features(self) -> None:
+        table = self.layer.layer.features if self.layer.layer else pd.DataFrame()
+        names = table.select_dtypes("number").dropna(axis=1, how="all") if "index" in table else []
+        self.feature.blockSignals(True)
+        self.feature.clear()
+        self.feature.addItem(_BY_ID)
+        for name in (name for name in names if name not in _NO_FEATURES):
+            self.feature.addItem(label_of(name), name)
+        self.feature.blockSignals(False)
+        self._show_scale("", "")
+        self._note.setText("" if len(names) else "Segment an image, or open a results folder.")
+
+    def _colour(self) -> None:
+        layer, name = self.layer.layer, self.feature.currentData()
+        if not name:
+            layer.colormap = label_colormap()
+            self._show_scale("", "")
+            return
+        values = layer.features[name].to_numpy(float, na_value=np.nan)
+        low, high = np.nanmin(values), np.nanmax(values)
+        colours = VALUE_COLOURS((values - low) / ((high - low) or 1))
+        by_id = dict(zip(layer.features["index"].tolist(), colours, strict=True))
+        layer.colormap = DirectLabelColormap(color_dict=by_id | {None: "transparent"})
+        self._show_scale(f"{low:.4g}", f"{high:.4g}")
+        self._note.setText("Grey cells have no value." * bool(np.isnan(values).any()))
+
+    def _show_scale(self, low: str, high: str) -> None:
+        self.low.setText(low)
+        self.high.setText(high)
+        self._ramp.setVisible(bool(low))
+        self._note.clear()

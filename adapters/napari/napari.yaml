@@ -1,0 +1,45 @@
+name: cartocell-bmz
+display_name: CartoCell
+contributions:
+  commands:
+    - id: cartocell-bmz.read
+      title: Open microscope files and results folders
+      python_name: cartocell_bmz.adapters.napari.reader:get_reader
+    - id: cartocell-bmz.sample_cyst
+      title: Simulate a cyst
+      python_name: cartocell_bmz.adapters.napari.samples:cyst
+    - id: cartocell-bmz.sample_spheroid
+      title: Simulate a spheroid
+      python_name: cartocell_bmz.adapters.napari.samples:spheroid
+    - id: cartocell-bmz.segment
+      title: Segment cells
+      python_name: cartocell_bmz.adapters.napari.analysis:Segmenter
+    - id: cartocell-bmz.classify
+      title: Classify polarity
+      python_name: cartocell_bmz.adapters.napari.analysis:PolarityClassifier
+    - id: cartocell-bmz.colour
+      title: Colour by feature
+      python_name: cartocell_bmz.adapters.napari.colouring:Colouring
+    - id: cartocell-bmz.proofread
+      title: Proofread
+      python_name: cartocell_bmz.adapters.napari.proofreader:Proofreader
+  readers:
+    - command: cartocell-bmz.read
+      accepts_directories: true
+      filename_patterns: ["*.tif", "*.tiff", "*.nd2", "*.czi", "*.lif", "*.zarr", "*run.json"]
+  sample_data:
+    - key: cyst
+      display_name: Simulated cyst
+      command: cartocell-bmz.sample_cyst
+    - key: spheroid
+      display_name: Simulated spheroid, four stains
+      command: cartocell-bmz.sample_spheroid
+  widgets:
+    - command: cartocell-bmz.segment
+      display_name: Segment cells
+    - command: cartocell-bmz.classify
+      display_name: Classify polarity
+    - command: cartocell-bmz.colour
+      display_name: Colour by feature
+    - command: cartocell-bmz.proofread
+      display_name: Proofread

@@ -1,0 +1,308 @@
+"""The proofreading widget: its keys and buttons, and the way from cyst to cyst."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import napari
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QGridLayout,
+    QHBoxLayout,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from cartocell_bmz.batch.corrections.review import Review, Stop
+from cartocell_bmz.errors import CartoCellError, ImageMovedError
+from cartocell_bmz.grid import Array
+from cartocell_bmz.measure.marks import Verdict
+from cartocell_bmz.proofread.cysts import Cyst
+from cartocell_bmz.proofread.tools import Tools
+
+from .command import Command, text_label
+from .planes import Planes
+from .stage import Stage
+
+_HINT = "Point at a cell and press a key. For M, S, J and K, first click the other place."
+
+
+class Proofreader(QWidget):
+    """Every step is saved as it is made."""
+
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__()
+        self._viewer = napari_viewer
+        self.review: Review | None = None
+        self.stage: Stage | None = None
+        self._at, self._seen = 0, list[int]()
+        self._done_at: list[int] = []
+        """For each step that can be undone, the stop that it was made at."""
+        self._strokes: dict[tuple[int, int], dict[int, Array]] = {}
+        """By cell and axis, the slices that were painted."""
+        self._by_key = False
+
+        self.heading, self.state = text_label("Open a results folder."), text_label()
+        self.heading.setStyleSheet("font-weight: bold")
+        self.planes, self.command, self.blind = Planes(), Command(), QCheckBox("Blind")
+        self.blind.setToolTip("Hide each cyst's condition and its image's name")
+        self.blind.toggled.connect(self._describe)
+        self.buttons: dict[str, QPushButton] = {}
+        top, keys, column = QHBoxLayout(), QGridLayout(), QVBoxLayout(self)
+        top.addWidget(self._button("Open…", "", self._ask_for_folder))
+        top.addWidget(self._button("Update tables", "", self._update_tables))
+        top.addWidget(self._button("Train on these", "", self._train))
+        top.addWidget(self.blind)
+        for number, (name, key, action) in enumerate(self._actions()):
+            keys.addWidget(self._button(name, key, action), *divmod(number, 3))
+        column.addLayout(top)
+        for widget in (self.heading, self.state, self.planes):
+            column.addWidget(widget, widget is self.planes)
+        column.addLayout(keys)
+        column.addWidget(self.command)
+
+    def open_folder(self, folder: Path) -> None:
+        """Start on a results folder, asking for its images if they have moved."""
+        self._attempt(partial(self._open, folder), needs_folder=False)
+
+    def start(self, review: Review) -> None:
+        """Go to the most doubtful cyst. Layers that were there are hidden."""
+        for layer in self._viewer.layers:
+            layer.visible = False
+        self.review, self._done_at = review, []
+        self.destroyed.connect(review.close)
+        self._viewer.canvas.overlays.scale_bar.visible = True
+        self._attempt(partial(self._go_to, 0))
+        if self.stage:
+            self.command.say(_HINT)
+
+    def _actions(self) -> list[tuple[str, str, Callable[[], None]]]:
+        return [
+            ("Merge", "M", partial(self._edit, Tools.merge, 2)),
+            ("Split", "S", partial(self._edit, Tools.split, 2)),
+            ("Add", "A", partial(self._edit, Tools.add, 1)),
+            ("Delete", "D", partial(self._edit, Tools.delete, 1)),
+            ("Lumen", "L", partial(self._edit, Tools.make_lumen, 1)),
+            ("Undo", "Ctrl+Z", self._undo),
+            ("Paint new", "C", self._paint_new_cell),
+            ("Interpolate", "I", self._interpolate),
+            ("Next cell", "N", self._next_suspect),
+            ("Join cysts", "J", partial(self._edit, Tools.join_cysts, 2)),
+            ("Part cysts", "K", partial(self._edit, Tools.part_cysts, 2)),
+            ("Back", "B", lambda: self._go_to(self._at - 1)),
+            ("Accept", "Y", partial(self._judge, "accepted")),
+            ("Exclude", "X", partial(self._judge, "excluded")),
+            ("Skip", "T", lambda: self._go_to(self._at + 1)),
+        ]
+
+    def _button(self, name: str, key: str, action: Callable[[], None]) -> QPushButton:
+        def act(by_key: bool) -> None:
+            self._by_key = by_key
+            self._attempt(action, needs_folder=name != "Open…")
+
+        sequence = QKeySequence(key)
+        shown = sequence.toString(QKeySequence.SequenceFormat.NativeText)
+        button = self.buttons[name] = QPushButton(f"{name} ({shown})" if key else name)
+        button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        button.clicked.connect(lambda: act(False))
+        if key:
+            QShortcut(sequence, self, autoRepeat=False).activated.connect(lambda: act(True))
+        return button
+
+    def _attempt(self, action: Callable[[], None], *, needs_folder: bool = True) -> None:
+        if not self.command.is_running:
+            self.command.say("")
+        try:
+            if needs_folder and not self.review:
+                raise CartoCellError("Open a results folder first.")
+            action()
+        except CartoCellError as error:
+            self.command.say(str(error), is_problem=True)
+        except OSError as error:
+            self.command.say(
+                f"That could not be saved, so it was not done: {error.strerror}.", is_problem=True
+            )
+        if self.stage:
+            self.stage.refresh()
+            self._describe()
+
+    @property
+    def _shown(self) -> Stage:
+        if not self.stage:
+            raise CartoCellError("This image is not open. Skip it.")
+        return self.stage
+
+    @property
+    def _stop(self) -> Stop:
+        assert self.review
+        return self.review.stops[self._at]
+
+    @property
+    def _cyst(self) -> Cyst | None:
+        return self._shown.tools.editor.cyst_of(self._stop.cyst.cells)
+
+    def _ask_for_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A results folder"):
+            self._open(Path(folder))
+
+    def _open(self, folder: Path) -> None:
+        if self.review:
+            self.review.close()
+        if self.stage:
+            self.stage.remove()
+        self.review = self.stage = None
+        try:
+            review = Review(folder)
+        except ImageMovedError:
+            title = "The images have moved. Which folder holds them now?"
+            if not (images := QFileDialog.getExistingDirectory(self, title)):
+                raise
+            review = Review(folder, Path(images))
+        self.start(review)
+
+    def _go_to(self, index: int) -> None:
+        assert self.review
+        if not 0 <= index < len(self.review.stops):
+            self.command.say("That was the last cyst. Update the tables." if index > 0 else "")
+            return
+        self._at, self._seen = index, []
+        try:
+            tools = self.review.tools_for(self._stop.image)
+        except CartoCellError as error:
+            self._put_up(None)
+            hidden = "This image cannot be opened. Untick Blind and come back to it to see why."
+            raise CartoCellError(hidden if self.blind.isChecked() else error) from error
+        if not self.stage or self.stage.tools is not tools:
+            self._put_up(Stage(self._viewer, self.planes, tools))
+        if cyst := self._cyst:
+            self._shown.frame(tools.surroundings(cyst.cells))
+            self._shown.click(tools.middle_of(cyst.cells))
+            if cyst.places:
+                self._next_suspect()
+        self._describe()
+
+    def _put_up(self, stage: Stage | None) -> None:
+        if self.stage:
+            self.stage.remove()
+        self.stage, self._strokes = stage, {}
+        if stage:
+            stage.painted.connect(lambda: self._attempt(self._take_stroke))
+            stage.clicked.connect(self._describe)
+            self._viewer.layers.selection.active = stage.cells
+        self._describe()
+
+    def _next_suspect(self) -> None:
+        cyst, tools = self._cyst, self._shown.tools
+        if not cyst or not (suspects := cyst.places):
+            self.command.say("No cell of this cyst is in doubt.")
+            return
+        if set(suspects) <= set(self._seen):
+            self._seen = []
+        self._seen.append(next(cell for cell in suspects if cell not in self._seen))
+        self._shown.click(
+            tools.middle_of(self._seen[-1:]) if self._seen[-1] else tools.hole_in(cyst)
+        )
+
+    def _edit(self, tool: Callable[..., None], count: int) -> None:
+        pointed = self._shown.pointed if self._by_key else None
+        points = (self._shown.clicks + ([pointed] if pointed else []))[-count:]
+        if len(points) < count:
+            raise CartoCellError(_HINT)
+        self._step(partial(tool, self._shown.tools, *points))
+        self._shown.click(points[-1])
+
+    def _step(self, action: Callable[[], None]) -> None:
+        assert self.review
+        editor = self._shown.tools.editor
+        before = editor.step_count
+        action()
+        if editor.step_count > before:
+            self._done_at.append(self._at)
+            self.review.follow(self._stop.image)
+
+    def _judge(self, verdict: Verdict) -> None:
+        if cyst := self._cyst:
+            self._step(partial(self._shown.tools.judge, cyst, verdict))
+        self._go_to(self._at + 1)
+
+    def _undo(self) -> None:
+        assert self.review
+        if not (self._done_at and self.review.can_undo(self._done_at[-1])):
+            raise CartoCellError("There is nothing more to undo.")
+        if self._done_at[-1] != self._at:
+            self._go_to(self._done_at[-1])
+        self._shown.tools.editor.undo()
+        self._done_at.pop()
+        self._strokes = {}
+
+    def _paint_new_cell(self) -> None:
+        self._viewer.layers.selection.active = layer = self._shown.cells
+        layer.selected_label, layer.mode = self._shown.tools.editor.free_id(), "paint"
+        self.command.say("Paint it on a few slices, then press I. Z puts the brush away.")
+
+    def _brush(self) -> tuple[int, int]:
+        layer = self._shown.cells
+        return 0 if layer.mode == "erase" else int(layer.selected_label), self._shown.shown_slice[0]
+
+    def _take_stroke(self) -> None:
+        (cell, axis), (_, index) = self._brush(), self._shown.shown_slice
+
+        def take() -> None:
+            mask, masks = (
+                self._shown.tools.painted(cell, axis, index),
+                self._strokes.setdefault((cell, axis), {}),
+            )
+            masks[index] = mask if cell else mask | masks.get(index, False)
+
+        self._step(take)
+
+    def _interpolate(self) -> None:
+        cell, axis = self._brush()
+        masks = self._strokes.get((cell, axis), {})
+        self._step(partial(self._shown.tools.interpolate, cell, axis, masks))
+        self._strokes = {}
+
+    def _update_tables(self) -> None:
+        assert self.review
+        self.command.start("report", self.review.results.folder.absolute())
+
+    def _train(self) -> None:
+        assert self.review
+        folder = self.review.results.folder.absolute()
+        recipe, run = folder / "recipe.toml", folder / "training" / time.strftime("%Y%m%d-%H%M%S")
+        self.command.start("train", folder, "-o", run, *[f"--config={recipe}"] * recipe.exists())
+
+    def _describe(self) -> None:
+        if not self.review:
+            return
+        stop, place = self._stop, f"Cyst {self._at + 1} of {len(self.review.stops)}"
+        known = f": {stop.image}, cyst {stop.number}, condition {stop.condition}"
+        self.heading.setText(place + known * (not self.blind.isChecked()))
+        if not self.stage or not (cyst := self._cyst):
+            self.state.setText("It has no cells left." * bool(self.stage))
+            return
+        words = [cyst.status, f"{len(cyst.cells)} cells", *["edited"] * cyst.is_edited]
+        words += ["accepted"] * (cyst.review == "accepted")
+        cell = int(self.stage.cells.data[self.stage.clicks[-1]]) if self.stage.clicks else 0
+        here = f" This one, {cell}: {cyst.suspects[cell]}." if cell in cyst.suspects else ""
+        if not cell and self._seen[-1:] == [0] and "open_wall" in cyst.flags:
+            here = " Here is a hole in the wall."
+        lines = [
+            ", ".join(words) + ". " + ", ".join(cyst.flags).replace("_", " "),
+            f"Cells in doubt: {len(cyst.suspects)}.{here}",
+        ]
+        self.state.setText("\n".join(lines))
+
+
+def run_proofreader(review: Review, *, blind: bool) -> None:
+    """Open napari on a results folder, and return when its window is closed."""
+    viewer = napari.Viewer(title="CartoCell")
+    _, widget = viewer.window.add_plugin_dock_widget("cartocell-bmz", "Proofread")
+    widget.blind.setChecked(blind)
+    widget.start(review)
+    napari.run()

@@ -1,0 +1,102 @@
+"""Opening microscope files and results folders."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+from dask.delayed import delayed
+from napari.utils.notifications import show_info, show_warning
+
+from cartocell_bmz.batch.opened import open_results
+from cartocell_bmz.batch.stacks import raw_stack
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import VoxelSize
+from cartocell_bmz.io.images import is_image, list_sources, naming, stem_of
+from cartocell_bmz.io.source import Source
+
+from .layers import LayerData, image_layers, result_layers
+
+_MOST_IMAGES = 4
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """Say whether a path is ours to open, by giving the function that does."""
+    if isinstance(path, str) and (is_image(Path(path)) or _results_folder(Path(path))):
+        return read
+    return None
+
+
+def read(given: str) -> list[LayerData]:
+    """Open a microscope file, a results folder, or one image of it by its label file."""
+    path = Path(given)
+    if folder := _results_folder(path):
+        return _results(folder, stem_of(path) if is_image(path) else None)
+    layers: list[LayerData] = []
+    with naming(path):
+        for position, times in groupby(list_sources(path), lambda source: source.position):
+            sources = list(times)
+            sources[0].check_size(may_be_flat=True)
+            name = stem_of(path) + f" s{position:02}" * bool(position)
+            own = _stack(sources, name, _voxel_size(sources[0], warn=not layers), layers)
+            layers += _hidden(own) if layers else own
+    return layers
+
+
+def _results_folder(path: Path) -> Path | None:
+    if path.parent.name in ("labels", "lumens"):
+        folders = list(path.parents[1:3])
+    else:
+        folders = [path.parent if path.name == "run.json" else path]
+    return next((folder for folder in folders if (folder / "run.json").is_file()), None)
+
+
+def _results(folder: Path, only: str | None) -> list[LayerData]:
+    layers: list[LayerData] = []
+    for number, opened in enumerate(islice(open_results(folder, only), _MOST_IMAGES + 1)):
+        if number == _MOST_IMAGES:
+            show_info(f"These are the first {number} images. Open another by its file in labels/.")
+            break
+        record, own = opened.record, result_layers(opened)
+        try:
+            if raw := raw_stack(record):
+                own = _stack([raw], record.image, record.voxel_size_um, []) + own
+        except CartoCellError as error:
+            show_warning(str(error))
+        layers += _hidden(own) if layers else own
+    if not layers:
+        raise CartoCellError(f"{folder} holds no such labels. See its images.csv.")
+    return layers
+
+
+def _stack(
+    times: Sequence[Source], name: str, voxel_size: VoxelSize | None, earlier: list[LayerData]
+) -> list[LayerData]:
+    """Read a file's first stack at once, and its other times and positions on demand."""
+    names = times[0].channel_names
+    names = tuple(f"{name} {own or n}" if names[1:] else name for n, own in enumerate(names, 1))
+    channels: list[Any] = []
+    for index in range(len(names)):
+        lazy = [da.from_delayed(delayed(s.read_channel)(index), s.shape, s.dtype) for s in times]
+        channels.append(da.stack(lazy) if times[1:] else lazy[0])
+    if len(earlier) >= len(names):
+        first = [data if data.ndim == 3 else data[0] for data, *_ in earlier[: len(names)]]
+        return image_layers(
+            channels, names, voxel_size, [plane[len(plane) // 2][None] for plane in first]
+        )
+    first = list(times[0].read_channels(range(len(names))))
+    return image_layers(channels if times[1:] else first, names, voxel_size, first)
+
+
+def _voxel_size(source: Source, *, warn: bool) -> VoxelSize | None:
+    try:
+        return source.voxel_size()
+    except CartoCellError:
+        if warn:
+            show_warning(f"{source.path.name} states no voxel size. Type it in when you segment.")
+        return None
+
+
+def _hidden(layers: list[LayerData]) -> list[LayerData]:
+    return [(data, options | {"visible": False}, kind) for data, options, kind in layers]

@@ -1,0 +1,25 @@
+"""Simulated stacks to try the widgets on."""
+
+import numpy as np
+
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.polarity.roles import ROLES
+from cartocell_bmz.simulate.sample import simulate_cyst
+from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
+
+from .layers import LayerData, image_layers
+
+_SPHEROID_VOXEL_SIZE = (1.5, 0.4, 0.4)
+
+
+def cyst() -> list[LayerData]:
+    """Give a cyst with its outlines stained."""
+    return image_layers([simulate_cyst(6).image.to_numpy()], ["cyst"], WORKING_VOXEL_SIZE)
+
+
+def spheroid() -> list[LayerData]:
+    """Give a slab through a spheroid of regular polarity."""
+    rng = np.random.default_rng(1)
+    scene, optics = Scene.draw(rng, "regular"), Batch.draw(rng)
+    stack = image_scene(rng, scene, optics, _SPHEROID_VOXEL_SIZE, "slab")
+    return image_layers(list(stack), ROLES, _SPHEROID_VOXEL_SIZE)

@@ -1,0 +1,1 @@
+"""The user's corrections to the labels of a results folder."""

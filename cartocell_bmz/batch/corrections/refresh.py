@@ -1,0 +1,139 @@
+"""Keeping `corrected/` true to the automatic labels and the corrections that lie over them."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from cartocell_bmz.batch.checksums import checksum
+from cartocell_bmz.batch.corrections.intake import Intake
+from cartocell_bmz.batch.corrections.store import (
+    Tie,
+    folders_in,
+    numbered_files,
+    read_correction,
+    read_tie,
+)
+from cartocell_bmz.batch.lock import locked
+from cartocell_bmz.batch.measured import measured_files
+from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.stacks import outlines_of, pixel_checksum, raw_stack
+from cartocell_bmz.errors import CartoCellError, listed
+from cartocell_bmz.io.images import naming
+from cartocell_bmz.io.labels import read_ids
+from cartocell_bmz.measure.marks import REFUSED
+from cartocell_bmz.proofread.correction import corrected
+
+_log = logging.getLogger(__name__)
+
+
+def up_to_date(folder: Path, only: str | None = None) -> tuple[Results, Run]:
+    """Open a results folder for the present labels of all images, or of one.
+
+    It is written to only if it has to be.
+    """
+    results = Results(folder)
+    run = results.read_run()
+    if run.settings.task != "cysts":
+        return results, run
+    intake = Intake(results)
+    intake.check_names([planned.image for planned in run.images])
+    if (
+        any(map(intake.waiting, _done(results, run, only)))
+        or any(_outdated(results, run, only))
+        or _spent(results, run)
+    ):
+        with locked(folder):
+            refresh(results, run, only)
+    return results, run
+
+
+def refresh(results: Results, run: Run, only: str | None = None) -> None:
+    """Measure anew each image whose corrections have changed. The folder must be locked."""
+    intake = Intake(results)
+    intake.check_names([planned.image for planned in run.images])
+    for record in _done(results, run, only):
+        intake.take_in(record)
+    for record, files, state in _outdated(results, run, only):
+        _refresh_image(results, record, files, state)
+    for image in _spent(results, run):
+        _forget(results, image)
+    used = {path.parent for _, files in _with_corrections(results, run) for path in files}
+    if spare := sorted(set(folders_in(results).values()) - used):
+        _log.warning("No image of this run goes with %s. They are kept.", listed(spare, 5))
+
+
+def _refresh_image(results: Results, record: Record, files: Sequence[Path], state: str) -> None:
+    """Lay the corrections that fit over one image's labels, and measure the result."""
+    _log.info("Measuring a corrected image.")
+    raw = raw_stack(record)
+    pixels = cache(lambda: raw and pixel_checksum(raw))
+
+    def fits(tie: Tie) -> bool:
+        return tie.stack == record.stack or bool(
+            tie.pixels_sha256 and tie.pixels_sha256 == pixels()
+        )
+
+    fitting = [path for path in files if fits(read_tie(path))]
+    automatic, table = results.image_file("labels", record.image), record.table("cells")
+    if not automatic.exists():
+        raise CartoCellError(f"{automatic} is gone. Run the analysis again, with the same -o.")
+    cyst_of = dict(zip(table["cell"].tolist(), table["cyst"].tolist(), strict=True))
+    cells, marks = corrected(
+        read_ids(automatic), record.cell_marks(), cyst_of, map(read_correction, fitting)
+    )
+    # The label that stood for the lumen is long cleared, and a new cell may have its id.
+    settings = record.settings.model_copy(update={"lumen_label": None})
+    new = record.model_copy(update={"made_from": state, "settings": settings}, deep=True)
+    if len(fitting) < len(files):
+        new.notes.append(REFUSED)
+        _log.warning("%s: %s", files[0].parent, REFUSED)
+    with naming(Path(record.source)):
+        contents = measured_files(new, raw, cells, outlines_of(raw, record), marks)
+    new.settings, new.marks = record.settings, marks
+    _forget(results, record.image)
+    results.corrected.write_image(new, contents)
+
+
+def _done(results: Results, run: Run, only: str | None) -> Iterator[Record]:
+    records = results.automatic_records(run.of([only]) if only else run)
+    return (record for record in records if record.status == "ok")
+
+
+def _with_corrections(results: Results, run: Run) -> Iterator[tuple[Record, list[Path]]]:
+    """Find each image's corrections by its name, or by its file if it has been renamed."""
+    folders = folders_in(results)
+    unclaimed = [
+        (path, read_tie(path).stack)
+        for name in sorted(folders.keys() - {planned.image for planned in run.images})
+        for path in numbered_files(folders[name])
+    ]
+    for record in _done(results, run if unclaimed else run.of(folders), None):
+        renamed = [path for path, stack in unclaimed if stack == record.stack]
+        if files := [*renamed, *numbered_files(results.corrections / record.image)]:
+            yield record, files
+
+
+def _outdated(
+    results: Results, run: Run, only: str | None
+) -> Iterator[tuple[Record, list[Path], str]]:
+    for record, files in _with_corrections(results, run):
+        if only in (None, record.image):
+            sums = [checksum([path]) for path in (results.record_file(record.image), *files)]
+            state = hashlib.sha256(repr(sums).encode()).hexdigest()
+            made = results.corrected.read_record(record.image)
+            if not (made and made.made_from == state and results.corrected.is_whole(made)):
+                yield record, files, state
+
+
+def _spent(results: Results, run: Run) -> set[str]:
+    """Name the images in `corrected/` that no longer have a correction."""
+    made = {path.stem for path in results.corrected.record_file("").parent.glob("[!.]*.json")}
+    return made - {record.image for record, _ in _with_corrections(results, run)}
+
+
+def _forget(results: Results, image: str) -> None:
+    for path in results.corrected.files_of(image):
+        path.unlink(missing_ok=True)

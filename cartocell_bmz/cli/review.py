@@ -1,0 +1,38 @@
+"""The `review` command."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cartocell_bmz.cli import options
+from cartocell_bmz.errors import UsageError
+
+
+def review(
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="A results folder.")],
+    blind: Annotated[
+        bool, typer.Option("--blind", help="Hide each cyst's condition and its image's name.")
+    ] = False,
+    images: options.MovedTo = None,
+) -> None:
+    """Proofread cysts in napari, the most doubtful first. Closing it rebuilds the report."""
+    if not find_spec("napari"):
+        raise UsageError('This needs napari. In the source folder: pip install ".[napari]"')
+    from cartocell_bmz.batch.corrections.review import Review
+    from cartocell_bmz.batch.rebuild import rebuild_report
+
+    opened = Review(output, images)
+    try:
+        # Qt would abort the whole process.
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            raise UsageError("There is no screen to open napari on. Run this on a desktop.")
+        from cartocell_bmz.adapters.napari.proofreader import run_proofreader
+
+        run_proofreader(opened, blind=blind)
+    finally:
+        opened.close()
+    options.finish(rebuild_report(output), output)

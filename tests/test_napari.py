@@ -1,0 +1,258 @@
+"""The plugin in real napari, on a virtual screen."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from conftest import require
+from desktop import User, virtual_screen
+from planted import plant_in
+
+import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
+from cartocell_bmz.io.labels import encode_stack
+
+# napari and its libraries warn of one another's old ways.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def screen():
+    require("Xvfb")
+    return virtual_screen()
+
+
+@pytest.fixture
+def user(screen, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISPLAY", screen)
+    monkeypatch.setenv("NAPARI_CONFIG", "")
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    # An error in a Qt slot would only be printed.
+    errors = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: errors.append(error))
+    import napari
+
+    viewer = napari.Viewer()
+    yield User(viewer)
+    viewer.close()
+    if errors:
+        raise errors[0]
+
+
+@pytest.fixture(scope="module")
+def experiment(tmp_path_factory, sample):
+    folder = tmp_path_factory.mktemp("experiment")
+    for name, seed in (("placebo_1", 6), ("poison_1", 7)):
+        write_stack(folder / "raw" / f"{name}.tif", cc.simulate_cyst(seed).image)
+    cc.predict(folder / "raw", folder / "out", cc.Settings(pattern="{condition}_*"))
+    return folder
+
+
+@pytest.fixture
+def out(tmp_path, experiment):
+    return shutil.copytree(experiment / "out", tmp_path / "out")
+
+
+def cysts_in(folder):
+    return pd.read_csv(folder / "cysts.csv").set_index("image")
+
+
+def test_segment_then_mend_three_errors_and_find_the_tables_changed(user, stack_file):
+    (image,) = user.viewer.open(stack_file, plugin="cartocell-bmz")
+    assert tuple(image.scale) == (0.7, 0.62, 0.62) and str(image.units[0]) == "micrometer"
+    segmenter, out = user.open("Segment cells"), stack_file.with_name("cyst_cartocell")
+    segmenter.run.click()
+    assert user.wait_for(segmenter.command) > 5
+    found, right = user.viewer.layers["cyst cells"], cysts_in(out).iloc[0]
+    assert tuple(found.scale) == (0.7, 0.62, 0.62) and len(found.features) == right["cell_count"]
+
+    errors = plant_in(out, "cyst")
+    cc.rebuild_report(out)
+    assert cysts_in(out).iloc[0][["status", "edited"]].tolist() == ["excluded", 0]
+    segmenter.proofread.click()
+    proofreader = user.open("Proofread")
+    cells = proofreader.stage.cells
+    assert "open wall" in proofreader.state.text() and not found.visible
+    for key, points in (("S", errors.merged), ("M", errors.split), ("A", [errors.missing])):
+        for first in points[:-1]:
+            user.click(*user.on_canvas(cells, first))
+        user.point(*user.on_canvas(cells, points[-1]))
+        user.press(key)
+        assert proofreader.command.message.text() == ""
+    assert min(errors.overlaps(cells.data)) > 0.7
+    assert "open wall" not in proofreader.state.text() and "edited" in proofreader.state.text()
+
+    mended = cells.data.copy()
+    proofreader.open_folder(out)
+    assert proofreader.stage.cells is not cells
+    assert np.array_equal(proofreader.stage.cells.data, mended)
+    proofreader.buttons["Update tables"].click()
+    user.wait_for(proofreader.command)
+    now = cysts_in(out).iloc[0]
+    assert (now["edited"], now["cell_count"], now["lumen_count"]) == (1, right["cell_count"], 1)
+    assert now["lumen_volume_um3"] == pytest.approx(right["lumen_volume_um3"], rel=0.05)
+
+
+def test_the_three_planes_take_clicks_and_keys_and_steps_are_undone(user, out):
+    errors, proofreader = plant_in(out, "placebo_1"), user.open("Proofread")
+    proofreader.open_folder(out)
+    stage, planes = proofreader.stage, proofreader.planes
+    (cyst,) = stage.tools.editor.cysts
+    assert errors.right[stage.clicks[-1]] == errors.right[errors.missing]
+    assert cyst.suspects and "hole" in proofreader.state.text()
+    for cell in cyst.suspects:
+        user.press("N")
+        assert stage.cells.data[stage.clicks[-1]] == cell
+    z, y, x = target = errors.split[0]
+    user.click(planes, planes.place_of((z, y, x), 1))
+    user.click(planes, planes.place_of((z, y, x), 2))
+    assert stage.clicks[-1] == target
+    user.point(planes, planes.place_of(target, 0))
+    user.press("D")
+    assert errors.wrong[target] not in stage.cells.data
+    user.press("X")
+    assert "poison_1" in proofreader.heading.text()
+    user.press("Y")
+    cc.rebuild_report(out)
+    assert list(cysts_in(out)["review"]) == ["excluded", "accepted"]
+    for _ in range(3):
+        user.press("Ctrl+Z")
+    assert np.array_equal(proofreader.stage.cells.data, errors.wrong)
+    assert not list((out / "corrections").rglob("*.npz"))
+
+
+def test_painting_is_saved_and_interpolated(user, out):
+    errors, proofreader = plant_in(out, "placebo_1"), user.open("Proofread")
+    proofreader.open_folder(out)
+    cells, (z, y, x) = proofreader.stage.cells, errors.missing
+    user.press("C")
+    for plane in (z - 3, z + 3):
+        user.click(*user.on_canvas(cells, (plane, y, x)))
+    new = cells.selected_label
+    assert list(np.flatnonzero(cells.data[:, y, x] == new)) == [z - 3, z + 3]
+    user.press("I")
+    cc.rebuild_report(out)
+    saved = cc.read_labels(out / "corrected" / "labels" / "placebo_1.tif").to_numpy()
+    assert (saved[z - 3 : z + 4, y, x] == new).all()
+
+
+def test_blind_proofreading_shows_no_condition_and_no_name(user, out):
+    from PySide6.QtWidgets import QLabel
+
+    def shown():
+        labels = [label.text() for label in proofreader.window().findChildren(QLabel)]
+        layers = [f"{layer.name} {layer.source.path}" for layer in user.viewer.layers]
+        return " ".join([*labels, *layers, user.viewer.title])
+
+    proofreader = user.open("Proofread")
+    proofreader.blind.setChecked(True)
+    proofreader.open_folder(out)
+    for key in "TB":
+        assert "placebo" not in shown() and "poison" not in shown()
+        user.press(key)
+    proofreader.blind.setChecked(False)
+    assert "condition p" in shown()
+
+
+def test_the_button_trains_on_the_corrections(user, out):
+    recipe = "epochs = 1\nsteps_per_epoch = 2\nsimulated_share = 0\npatch = [32, 32, 32]"
+    (out / "recipe.toml").write_text(recipe)
+    proofreader = user.open("Proofread")
+    proofreader.open_folder(out)
+    user.press("Y")
+    proofreader.buttons["Train on these"].click()
+    user.wait_for(proofreader.command)
+    (package,) = out.glob("training/*/my-cysts.zip")
+    assert str(package) in proofreader.command.message.text()
+
+
+def test_a_results_folder_opens_and_its_cells_are_coloured_by_a_feature(user, out):
+    layers = user.viewer.open(out, plugin="cartocell-bmz")
+    assert [layer.visible for layer in layers] == [True] * 3 + [False] * 3
+    colouring, cells = user.open("Colour by feature"), user.viewer.layers["placebo_1 cells"]
+    colouring.layer.setCurrentText(cells.name)
+    colouring.feature.setCurrentText("Height (µm)")
+    table = pd.read_csv(out / "cells.csv").query("image == 'placebo_1'").set_index("cell")
+    heights = table["height_um"]
+    assert float(colouring.high.text()) == pytest.approx(heights.max(), abs=0.01)
+    assert cells.get_color(heights.idxmin())[:3] == pytest.approx([1, 0.84, 0.15])
+    assert cells.get_color(heights.idxmax())[:3] == pytest.approx([0.41, 0.28, 0.55])
+    (*_, one) = user.viewer.open(out / "labels" / "poison_1.tif", plugin="cartocell-bmz")
+    assert one.visible and set(one.features["image"]) == {"poison_1"}
+
+
+def test_the_sample_spheroid_is_classified(user):
+    user.viewer.open_sample("cartocell-bmz", "spheroid")
+    classifier = user.open("Classify polarity")
+    assert all(choice.layer.name == role for role, choice in classifier.choices.items())
+    classifier.run.click()
+    user.wait_for(classifier.command)
+    assert user.viewer.layers[-1].features["group"][0] == "regular"
+
+
+def test_a_time_series_is_read_on_demand_and_a_run_can_be_cancelled(user, tmp_path, sample):
+    series = np.stack([sample.image * 0, sample.image])
+    (tmp_path / "t.tif").write_bytes(encode_stack(series, (2, 0.5, 0.5), "TZYX"))
+    (layer,) = user.viewer.open(tmp_path / "t.tif", plugin="cartocell-bmz")
+    assert tuple(layer.scale) == (1, 2, 0.5, 0.5) and not isinstance(layer.data, np.ndarray)
+    user.viewer.dims.set_point(0, 1)
+    segmenter = user.open("Segment cells")
+    segmenter.run.click()
+    segmenter.command.cancel.click()
+    user.wait_for(segmenter.command)
+    assert "stopped" in segmenter.command.message.text() and len(user.viewer.layers) == 1
+    assert np.array_equal(
+        tifffile.imread(tmp_path / "t_cartocell/cartocell-input/t.tif"), sample.image
+    )
+
+
+def test_bad_input_gets_a_message_that_says_what_to_do(user, out, monkeypatch):
+    from PySide6.QtWidgets import QFileDialog
+
+    segmenter, scale = user.open("Segment cells"), {"scale": (1, 0.5, 0.5)}
+    for data, options, message in [
+        (np.ones((9, 30, 30)), {}, "Type it in as z y x"),
+        (np.ones((30, 30)), {}, "Open a z-stack"),
+        (np.ones((9, 30, 30, 3), "u1"), scale | {"rgb": True}, "Split RGB"),
+        (np.ones((9, 30, 30)), scale, "There is no model"),
+    ]:
+        user.viewer.layers.clear()
+        user.viewer.add_image(data, **options)
+        segmenter.model.setText("nothing")
+        segmenter.run.click()
+        user.wait_for(segmenter.command)
+        assert message in segmenter.command.message.text()
+    run = out / "run.json"
+    run.write_text(run.read_text().replace("raw", "gone"))
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: "")
+    proofreader = user.open("Proofread")
+    proofreader.open_folder(out)
+    assert "has moved" in proofreader.command.message.text()
+
+
+def test_the_review_command_opens_napari_and_then_rebuilds_the_tables(out):
+    require("Xvfb", "xdotool")
+    on_screen = {"env": os.environ | {"DISPLAY": virtual_screen(), "NAPARI_CONFIG": ""}}
+
+    def press(keys, window="^CartoCell"):
+        focus = f"xdotool search --sync --onlyvisible --name {window} windowfocus --sync"
+        subprocess.run(f"{focus} key {keys} sleep 1".split(), timeout=40, **on_screen)
+
+    command = [sys.executable, "-m", "cartocell_bmz", "review", out, "--blind"]
+    with subprocess.Popen(command, **on_screen) as review:
+        try:
+            for _ in range(30):
+                if not list(out.glob("corrections/*/*.npz")):
+                    press("x")
+            press("ctrl+w")
+            press("ctrl+w", "^Close")
+            assert review.wait(40) == 0
+        finally:
+            review.kill()
+    assert "excluded" in set(cysts_in(out)["review"])
