@@ -18,7 +18,9 @@ _SMOOTHING = 0.05
 _COMPACTNESS = 0.5
 _REACH_OF_A_NEW_CELL = 1.0
 _BULGE = 0.3
-_COMPACTNESS_OF_A_NEW_CELL = 0.27
+_COMPACTNESS_OF_A_NEW_CELL = 0.15
+_CORE = 0.2
+_WIDEST_MEMBRANE = 0.16
 
 
 def membrane_of(channels: Array, voxel_size: VoxelSize, cell_size: float) -> Array:
@@ -62,8 +64,12 @@ def new_cell(
     if hole[away < _BULGE].any():
         outside = ndimage.distance_transform_edt(~hole & (cells == 0), sampling=voxel_size)
         markers[outside > _BULGE * cell_size] = 2
+    markers[away <= _CORE] = 1
     markers[cells > 0] = 0
-    markers[point] = 1
+    # Cytoplasm is brighter than the space outside, whose flood would otherwise run far ahead.
+    walls = walls - ndimage.gaussian_filter(
+        walls, _WIDEST_MEMBRANE * cell_size / np.array(voxel_size)
+    )
     inward = ndimage.distance_transform_edt(markers != 2, sampling=voxel_size) / cell_size
     ridge = -np.abs(away - 2 * inward) * _COMPACTNESS_OF_A_NEW_CELL
     return np.asarray(watershed(walls + ridge, markers, mask=cells == 0) == 1)
