@@ -171,8 +171,9 @@ def main():
     parser.add_argument("model", nargs="?", default="cysts")
     parser.add_argument("--only", nargs="+", choices=["real-cyst", *PARTS])
     parser.add_argument("--share", type=float, default=1, help="of each simulated set")
+    parser.add_argument("--engine", default="auto")
     arguments = parser.parse_args()
-    model = cc.load_model(arguments.model)
+    model = cc.load_model(arguments.model, engine=arguments.engine)
     for part in arguments.only or ["real-cyst", *PARTS]:
         if part.startswith("real") and not real_data.CYST.exists():
             print(f"{part}: no real data. Set CARTOCELL_DATA.\n")

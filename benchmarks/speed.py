@@ -1,9 +1,11 @@
-"""Time `predict` on two cores, start-up and report included: python benchmarks/speed.py.
+"""Time the whole job against the paper's recipe, on two cores: python benchmarks/speed.py.
 
-Linux only. Memory is the peak of the command and its workers together.
+Linux only, with the train extra. Memory is the peak of a command and its workers together. What it
+makes once, such as the workloads and BiaPy's environment, is kept in build/speed.
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -12,70 +14,229 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-import real_data
+
+HERE = Path(__file__).parent
+KEPT = HERE.parent / "build" / "speed"
+CORES = sorted(os.sched_getaffinity(0))[:2]
+os.sched_setaffinity(0, CORES)
+
+import torch  # noqa: E402
+import workloads  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
+from cartocell_bmz.polarity.roles import EXAMPLE  # noqa: E402
+from cartocell_bmz.runtime.package import open_package  # noqa: E402
+from cartocell_bmz.train.networks import CompactUNet, PaperUNet  # noqa: E402
+from cartocell_bmz.train.paper_weights import import_paper_model  # noqa: E402
+from cartocell_bmz.train.starting import weights_in  # noqa: E402
 
 COMMAND = [sys.executable, "-m", "cartocell_bmz"]
+CYSTS = 20
 
 
-def timed(*arguments):
-    """Give the seconds and the GiB of one command."""
+@dataclass
+class Timed:
+    """One command's run."""
+
+    seconds: float
+    gib: float
+    said: str
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.gib:.2f} GiB"
+
+
+def timed(*command, cores=CORES):
+    """Run a command to its end."""
     start, peak = time.perf_counter(), 0
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with psutil.Popen([*COMMAND, *arguments], **quiet) as run:
-        while run.poll() is None:
+    pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
+    with (
+        tempfile.TemporaryFile("w+") as said,
+        psutil.Popen(pinned, stdout=said, stderr=said) as run,
+    ):
+        while True:
+            with suppress(psutil.TimeoutExpired):
+                run.wait(0.1)
+                break
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(p.memory_info().rss for p in [run, *run.children()]))
-            time.sleep(0.02)
-    assert run.returncode == 0
-    return time.perf_counter() - start, peak / 2**30
+        seconds, _ = time.perf_counter() - start, said.seek(0)
+        text = said.read()
+    if run.returncode:
+        raise SystemExit(text)
+    return Timed(seconds, peak / 2**30, text)
 
 
-def predict(source):
-    """Time one run of `predict`."""
-    with tempfile.TemporaryDirectory() as output:
-        sizes = map(str, real_data.CYST_VOXEL_SIZE)
-        return timed("predict", source, "-o", output, "--voxel-size", *sizes)
+def analysed(*arguments, command=COMMAND, runs=1, cores=CORES):
+    """Time one of our commands from file to report. Give the median run, and check its tables."""
+    times, tables = [], set()
+    for _ in range(runs):
+        with tempfile.TemporaryDirectory() as output:
+            times.append(timed(*command, *arguments, "-o", output, cores=cores))
+            tables.add(tuple(path.read_bytes() for path in sorted(Path(output).glob("*.csv"))))
+    assert len(tables) == 1, "repeated runs gave different tables"
+    return sorted(times, key=lambda run: run.seconds)[runs // 2]
 
 
-def simulated(folder, *options):
-    """Simulate one stack, and give its path."""
-    subprocess.run(
-        [*COMMAND, "simulate", "--count", "1", "-o", folder, *options],
-        check=True,
-        capture_output=True,
+def kept(name, make):
+    """Give a path in build/speed, having made it if it is not there."""
+    if not (KEPT / f"{name}.done").exists():
+        shutil.rmtree(KEPT / name, ignore_errors=True)
+        KEPT.mkdir(parents=True, exist_ok=True)
+        make(KEPT / name)
+        (KEPT / f"{name}.done").touch()
+    return KEPT / name
+
+
+def copies(count):
+    """Give a folder with that many copies of the cyst."""
+    return kept(f"copies-{count}", lambda folder: workloads.copies(folder, count))
+
+
+def matmul_rate(dtype, threads):
+    """Give the best of a few large matrix products, in FLOP/s."""
+    torch.set_num_threads(threads)
+    matrix, seconds = torch.rand(2048, 2048).to(dtype), []
+    for _ in range(5):
+        start = time.perf_counter()
+        matrix @ matrix
+        seconds.append(time.perf_counter() - start)
+    return 2 * 2048**3 / min(seconds)
+
+
+def print_stages(run, network=None, threads=1, dtype=torch.float32):
+    """Print the stages that a script gave as its last line of JSON, and give their sum."""
+    result = json.loads([line for line in run.said.splitlines() if line.startswith('{"')][-1])
+    print(
+        "   ", ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in result["stages"].items())
     )
-    return next(Path(folder, "images").iterdir())
+    if network:
+        with FlopCounterMode(display=False) as counter:
+            network.eval()(torch.zeros(1, 1, 32, 32, 32))
+        rate = counter.get_total_flops() / 32**3 * result["voxels"] / result["stages"]["network"]
+        best = matmul_rate(dtype, threads)
+        print(
+            f"    network: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of matmul's in {dtype} on {threads}"
+        )
+    return sum(result["stages"].values()), result.get("cells")
 
 
-def main():
-    """Print one line per workload."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=["cyst", "field", "batch"])
-    workloads = parser.parse_args().workloads
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+def our_stages(*arguments):
+    """Print where one core spends its time."""
+    run = analysed(*arguments, command=[sys.executable, HERE / "stages.py"], cores=CORES[:1])
+    is_halved = "bfloat16" in timed(*COMMAND, "info").said
+    dtype = torch.bfloat16 if is_halved else torch.float32
+    print_stages(run, CompactUNet() if arguments[0] == "predict" else None, dtype=dtype)
+
+
+def pip(python, *arguments):
+    """Run pip quietly."""
+    subprocess.run([python, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+def paper_package(path):
+    """Convert the authors' weights."""
+    pip(sys.executable, "download", "--no-deps", "--dest", KEPT, "biapy==3.1")
+    import_paper_model(next(KEPT.glob("biapy-3.1-*.whl"))).save(path)
+
+
+def environment(folder, *requirements):
+    """Install into a new environment."""
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    pip(folder / "bin" / "python", "install", *requirements)
+
+
+def cysts():
+    """Time the paper's recipe, BiaPy and `predict`. The first two, being slow, get one copy."""
+    package, image = kept("paper.zip", paper_package), copies(1) / "0.tif"
+    ours = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, runs=3)
+    run = timed(sys.executable, HERE / "paper_recipe.py", image, package)
+    print(f"(a) The paper's recipe on one cyst, start included: {run}")
+    recipe, cells = print_stages(run, PaperUNet(), len(CORES))
+    print(f"    {recipe:.1f} s a cyst without the start; {cells} cells")
+    print(f"(c) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
+    print(
+        f"    {ours.seconds / CYSTS:.3f} s a cyst, {recipe * CYSTS / ours.seconds:.0f} times as fast as (a)"
+    )
+    our_stages("predict", copies(CYSTS), *workloads.VOXEL_SIZE)
+
+
+def biapy():
+    """Time BiaPy's workflow on one copy."""
+    python = kept(
+        "biapy",
+        lambda folder: environment(
+            folder, f"torch=={torch.__version__.partition('+')[0]}", "biapy==3.7.1"
+        ),
+    )
+    network = PaperUNet().eval()
+    network.load_state_dict(weights_in(open_package(kept("paper.zip", paper_package)))[1])
     with tempfile.TemporaryDirectory() as folder:
-        cyst = real_data.CYST if real_data.CYST.exists() else simulated(Path(folder, "one"))
-        if "cyst" in workloads:
-            seconds, peaks = zip(*(predict(cyst) for _ in range(5)), strict=True)
-            print(
-                f"{cyst.name}: median {statistics.median(seconds):.1f} s of 5, {max(peaks):.2f} GiB"
-            )
-        if "field" in workloads:
-            print(
-                "A field of 30 cysts: {:.0f} s, {:.2f} GiB".format(
-                    *predict(simulated(Path(folder, "field"), "--field"))
-                )
-            )
-        for count in (4, 40) if "batch" in workloads else ():
-            copies = Path(folder, str(count))
-            copies.mkdir()
-            for number in range(count):
-                shutil.copy(cyst, copies / f"{number}.tif")
-            print("{} copies of the cyst: {:.0f} s, {:.2f} GiB".format(count, *predict(copies)))
+        shutil.copytree(copies(1), Path(folder, "x"))
+        torch.jit.trace(network, torch.zeros(1, 1, 16, 16, 16)).save(f"{folder}/network.pt")
+        run = timed(python / "bin" / "python", HERE / "biapy_workflow.py", folder)
+    print(f"(b) BiaPy on one cyst, start included: {run}")
+    print(
+        "    {:.1f} s a cyst without the start; {} cells".format(
+            *print_stages(run, network, len(CORES))
+        )
+    )
 
+
+def engines():
+    """Time the other ways to run the network."""
+    for option in ("--precision=float32", "--engine=onnxruntime"):
+        print(
+            f"{CYSTS} copies with {option}: {analysed('predict', copies(CYSTS), *workloads.VOXEL_SIZE, option)}"
+        )
+
+
+def field():
+    """Time a field against its cysts cropped."""
+    folder = kept("fields", workloads.field_and_crops)
+    whole, cropped = (analysed("predict", folder / name, runs=3) for name in ("field", "crops"))
+    print(
+        f"A field of 30 cysts: {whole}. Cropped: {cropped}. Ratio {whole.seconds / cropped.seconds:.2f}"
+    )
+    our_stages("predict", folder / "field")
+
+
+def scaling():
+    """Time ten times the cysts."""
+    few, many = (analysed("predict", copies(n), *workloads.VOXEL_SIZE) for n in (CYSTS, 10 * CYSTS))
+    print(f"{10 * CYSTS} copies: {many}, {many.seconds / few.seconds:.1f} times as long as {CYSTS}")
+
+
+def polarity():
+    """Time 50 stacks."""
+    arguments = "polarity", kept("spheroids", workloads.spheroids), "--channels", EXAMPLE
+    print(f"50 polarity stacks: {analysed(*arguments)}")
+    our_stages(*arguments)
+
+
+def start():
+    """Time the first commands after a fresh, plain install, with no cache of any kind."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment(Path(folder), HERE.parent)
+        command = ["env", f"XDG_CACHE_HOME={folder}/cache", Path(folder, "bin", "cartocell-bmz")]
+        first = analysed("predict", copies(1), *workloads.VOXEL_SIZE, command=command)
+        later = analysed("predict", copies(1), *workloads.VOXEL_SIZE, command=command, runs=3)
+        seconds = []
+        for _ in range(5):
+            begun = time.perf_counter()
+            subprocess.run([*command, "--help"], check=True, capture_output=True)
+            seconds.append(time.perf_counter() - begun)
+    print(f"The first cyst: {first}. Later: {later}. --help: {statistics.median(seconds):.2f} s")
+
+
+PARTS = {part.__name__: part for part in (cysts, biapy, engines, field, scaling, polarity, start)}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    for name in parser.parse_args().only:
+        PARTS[name]()

@@ -1,18 +1,13 @@
 """Score and time a polarity model: python benchmarks/spheroids.py [MODEL] [--only PART]."""
 
 import argparse
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 from scoreboard import print_table
-from speed import timed
 
 import cartocell_bmz as cc
-from cartocell_bmz.io.atomic import write_bytes
-from cartocell_bmz.io.labels import encode_stack
-from cartocell_bmz.polarity.roles import EXAMPLE, GROUPS, ROLES
+from cartocell_bmz.polarity.roles import GROUPS, ROLES
 from cartocell_bmz.simulate.rated_spheroids import central_spheroid
 from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 
@@ -48,41 +43,14 @@ def accuracy(classifier, count=COUNT, cases=CASES):
     return {case: {voter: own[voter] / count for voter in VOTERS} for case, own in right.items()}
 
 
-def speed(model):
-    """Time the whole command on 50 stacks of the paper's size."""
-    voxel_size = (0.24, 0.1625, 0.1625)
-    with tempfile.TemporaryDirectory() as name:
-        raw = Path(name, "raw")
-        raw.mkdir()
-        for number in range(50):
-            rng = np.random.default_rng([SEED, number, 8])
-            while (scene := Scene.draw(rng, GROUPS[number % 4])).dyes[0].radius > 17:
-                pass
-            framed = Scene(scene.groups, scene.dyes, scene.places, 256 * voxel_size[2])
-            stack = image_scene(rng, framed, Batch.draw(rng), voxel_size, "slab")
-            assert stack.shape == (4, 50, 256, 256)
-            write_bytes(
-                raw / f"{number}.tif", encode_stack(stack.swapaxes(0, 1), voxel_size, "ZCYX")
-            )
-        seconds, peak = timed(
-            "polarity", raw, "-o", Path(name, "out"), "--channels", EXAMPLE, "--model", model
-        )
-    print(f"50 stacks of 4 x 50 x 256 x 256: {seconds:.1f} s, {peak:.2f} GiB")
-
-
 def main():
-    """Print the table of accuracies, and the time."""
+    """Print the table of accuracies."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="polarity")
-    parser.add_argument("--only", choices=["accuracy", "speed"])
-    arguments = parser.parse_args()
-    if arguments.only != "speed":
-        print_table(
-            {"Simulated spheroids": case} | {VOTERS[v]: f"{share:.1%}" for v, share in own.items()}
-            for case, own in accuracy(cc.load_classifier(arguments.model)).items()
-        )
-    if arguments.only != "accuracy":
-        speed(arguments.model)
+    print_table(
+        {"Simulated spheroids": case} | {VOTERS[v]: f"{share:.1%}" for v, share in own.items()}
+        for case, own in accuracy(cc.load_classifier(parser.parse_args().model)).items()
+    )
 
 
 if __name__ == "__main__":

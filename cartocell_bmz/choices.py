@@ -3,6 +3,8 @@
 from typing import Literal
 
 Device = Literal["auto", "cpu", "cuda"]
+EngineName = Literal["auto", "openvino", "onnxruntime"]
+Precision = Literal["auto", "float32"]
 Network = Literal["compact", "paper"]
 Kind = Literal[
     "cyst",

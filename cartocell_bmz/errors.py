@@ -19,6 +19,10 @@ class ImageMovedError(UsageError):
     """An image of a results folder is no longer where it was."""
 
 
+class LabelsReplacedError(CartoCellError):
+    """The labels that are open for proofreading are no longer the present ones."""
+
+
 def explain(error: "ValidationError") -> str:
     """Put pydantic's findings on one line, each after the key that it is about."""
     findings = []

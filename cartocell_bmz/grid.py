@@ -92,6 +92,22 @@ def ball_diameter(volume: Any) -> Any:
     return np.cbrt(6 / np.pi * volume)
 
 
+def percentiles(values: Array, percents: Sequence[float]) -> list[float]:
+    """Give what `np.percentile` does. Only one rank at a time takes NumPy's vectorised path."""
+    flat, found = values.flatten(), []
+    for percent in percents:
+        rank, share = divmod(percent / 100 * (len(flat) - 1), 1)
+        flat.partition(int(rank))
+        low = float(flat[int(rank)])
+        found.append(low + share * (float(flat[int(rank) + 1 :].min()) - low) if share else low)
+    return found
+
+
+def flat_steps(volume: Array) -> Array:
+    """Give how far a step along each axis leads in a contiguous volume's flat index."""
+    return np.cumprod([1, *volume.shape[:0:-1]])[::-1]
+
+
 def pair_keys(first: Array, second: Array, size: int) -> Array:
     """Number unordered pairs of ids below `size`. `divmod(key, size)` gives the two back."""
     return np.asarray(np.minimum(first, second).astype(np.int64) * size + np.maximum(first, second))

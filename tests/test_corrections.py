@@ -170,7 +170,12 @@ def test_labels_that_were_only_renumbered_are_not_called_edited(out, cli):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("a.tif", "Its shape is"), ("z.tif", "Named like no file"), ("a/0001.npz", "is damaged")],
+    [
+        ("a.tif", "Its shape is"),
+        ("z.tif", "named like a file"),
+        ("a/0001.npz", "is damaged"),
+        ("a/a.tif", "itself"),
+    ],
 )
 def test_a_correction_that_cannot_be_used_is_named(out, cli, name, cause):
     path = out / "corrections" / name
@@ -213,3 +218,47 @@ def test_train_takes_the_proofread_cysts_as_labels(out, tmp_path, cli):
     data.add_folder(out, ImageSettings())
     assert np.array_equal(data.labelled[0].read_labels(), cells)
     assert [[s.name for s in part] for part in (data.labelled, data.unlabelled)] == [["a"], ["b"]]
+
+
+def test_the_latest_correction_wins_however_files_are_renamed_or_swapped(out, tmp_path, cli):
+    raw, count = tmp_path / "raw", table(out, "cysts").loc["a", "cell_count"]
+    for name, new in (("a", "0"), ("0", "a")):
+        merge_two(out, name)
+        (raw / f"{name}.tif").rename(raw / f"{new}.tif")
+        cli("predict", raw, "-o", out, "--overwrite")
+    assert table(out, "cysts").loc["a", "cell_count"] == count - 2
+    (raw / "a.tif").rename(raw / "c.tif")
+    (raw / "b.tif").rename(raw / "a.tif")
+    assert "refused" not in cli("predict", raw, "-o", out, "--overwrite").text
+    assert table(out, "cysts")["edited"].to_dict() == {"a": 0, "c": 1}
+
+
+def test_measure_notices_a_changed_verdict(out, tmp_path, cli):
+    for verdict in ("accepted", "excluded"):
+        with closing(Review(out)) as review:
+            tools = review.tools_for("a")
+            tools.judge(*tools.editor.cysts, verdict)
+        cli("measure", out, "-o", tmp_path / "again", "--overwrite")
+        assert table(tmp_path / "again", "cysts").loc["a", "review"] == verdict
+
+
+def test_an_earlier_import_can_be_put_back_and_no_open_editor_undoes_one(out, cli):
+    cells, file = read_ids(out / "labels" / "a.tif"), out / "corrections" / "a.tif"
+    file.parent.mkdir()
+    with closing(Review(out)) as review:
+        tools = review.tools_for("a")
+        for gone in (7, 9, 7):
+            tifffile.imwrite(file, cells * (cells != gone))
+            cli("report", out)
+            assert {7, 9} - set(table(out, "cells").loc["a", "cell"]) == {gone}
+        with pytest.raises(CartoCellError, match="another program"):
+            tools.judge(*tools.editor.cysts, "accepted")
+
+
+def test_saving_the_automatic_labels_again_does_not_undo_proofreading(out, cli):
+    cells, automatic = merge_two(out), read_ids(out / "labels" / "a.tif")
+    tifffile.imwrite(out / "labels" / "a.tif", automatic)
+    assert cli("report", out).code == 0
+    tifffile.imwrite(out / "labels" / "a.tif", automatic * (automatic != 7))
+    assert "lacks the corrections" in cli("report", out).text
+    assert np.array_equal(read_ids(out / "corrected" / "labels" / "a.tif"), cells)

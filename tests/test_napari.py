@@ -127,7 +127,7 @@ def test_the_three_planes_take_clicks_and_keys_and_steps_are_undone(user, out):
     assert not list((out / "corrections").rglob("*.npz"))
 
 
-def test_painting_is_saved_and_interpolated(user, out):
+def test_painting_is_interpolated_and_closing_rebuilds_the_tables(user, out):
     errors, proofreader = plant_in(out, "placebo_1"), user.open("Proofread")
     proofreader.open_folder(out)
     cells, (z, y, x) = proofreader.stage.cells, errors.missing
@@ -137,7 +137,14 @@ def test_painting_is_saved_and_interpolated(user, out):
     new = cells.selected_label
     assert list(np.flatnonzero(cells.data[:, y, x] == new)) == [z - 3, z + 3]
     user.press("I")
-    cc.rebuild_report(out)
+    # Closing the widget rebuilds the tables, in a process of its own.
+    (out / "report.html").unlink()
+    user.viewer.window.remove_dock_widget(proofreader)
+    proofreader.deleteLater()
+    for _ in range(60):
+        if not (out / "report.html").exists():
+            user.settle()
+    assert cysts_in(out).loc["placebo_1", "edited"] == 1
     saved = cc.read_labels(out / "corrected" / "labels" / "placebo_1.tif").to_numpy()
     assert (saved[z - 3 : z + 4, y, x] == new).all()
 

@@ -5,8 +5,8 @@ from scipy import ndimage
 from cartocell_bmz.runtime.tiling import run_tiled
 
 
-def local_mean(tile):
-    return ndimage.uniform_filter(tile, 5, mode="reflect")[None]
+def local_mean(tiles):
+    return ndimage.uniform_filter(tiles, 5, mode="reflect", axes=(1, 2, 3))[:, None]
 
 
 @pytest.mark.parametrize("size_step", [None, (8, 4, 2)])
@@ -14,11 +14,11 @@ def local_mean(tile):
 def test_any_shape_equals_one_untiled_pass(seed, size_step):
     rng = np.random.default_rng(seed)
     stack = rng.random(rng.integers(1, 70, 3), dtype=np.float32)
-    tiled = run_tiled(local_mean, stack, (24, 20, 16), (4, 4, 4), size_step)
+    tiled = run_tiled(local_mean, stack, (24, 20, 16), (4, 4, 4), size_step, batch=1 + seed % 4)
     assert tiled.shape == (1, *stack.shape)
     # At the far faces the result depends on how far the stack was mirrored to fit a tile.
     inner = np.s_[:, :-1, :-1, :-1]
-    np.testing.assert_allclose(tiled[inner], local_mean(stack)[inner], atol=1e-5)
+    np.testing.assert_allclose(tiled[inner], local_mean(stack[None])[0][inner], atol=1e-5)
 
 
 @pytest.mark.parametrize("length", [1, 7, 8, 9, 17, 40])
@@ -26,7 +26,7 @@ def test_a_fixed_size_network_only_sees_its_size(length):
     seen = set()
 
     def identity(tile):
-        seen.add(tile.shape)
+        seen.add(tile.shape[1:])
         return tile[None]
 
     stack = np.arange(length * 15, dtype=np.float32).reshape(length, 3, 5)

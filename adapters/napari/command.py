@@ -7,6 +7,9 @@ from pathlib import Path
 from PySide6.QtCore import QProcess, QProcessEnvironment, Qt
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
 
+PROGRAM = ("-P", "-m", "cartocell_bmz")
+"""What Python takes to be `cartocell-bmz`."""
+
 
 def text_label(text: str = "") -> QLabel:
     """Make a label that wraps, and that takes no file name for markup."""
@@ -61,7 +64,7 @@ class Command(QWidget):
         self._lines, self._then = [], then
         self.say("Starting.")
         self._running.show()
-        self._process.start(sys.executable, ["-P", "-m", "cartocell_bmz", *map(str, arguments)])
+        self._process.start(sys.executable, [*PROGRAM, *map(str, arguments)])
 
     def _read(self) -> None:
         while self._process.canReadLine():

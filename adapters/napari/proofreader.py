@@ -1,12 +1,13 @@
 """The proofreading widget: its keys and buttons, and the way from cyst to cyst."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import napari
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QCoreApplication, QProcess, Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import (
     QCheckBox,
@@ -19,17 +20,17 @@ from PySide6.QtWidgets import (
 )
 
 from cartocell_bmz.batch.corrections.review import Review, Stop
-from cartocell_bmz.errors import CartoCellError, ImageMovedError
+from cartocell_bmz.errors import CartoCellError, ImageMovedError, LabelsReplacedError
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure.marks import Verdict
 from cartocell_bmz.proofread.cysts import Cyst
 from cartocell_bmz.proofread.tools import Tools
 
-from .command import Command, text_label
+from .command import PROGRAM, Command, text_label
 from .planes import Planes
 from .stage import Stage
 
-_HINT = "Point at a cell and press a key. For M, S, J and K, first click the other place."
+_HINT = "Point at a cell, in 2D, and press a key. For M, S, J and K, first click the other place."
 
 
 class Proofreader(QWidget):
@@ -75,7 +76,6 @@ class Proofreader(QWidget):
         for layer in self._viewer.layers:
             layer.visible = False
         self.review, self._done_at = review, []
-        self.destroyed.connect(review.close)
         self._viewer.canvas.overlays.scale_bar.visible = True
         self._attempt(partial(self._go_to, 0))
         if self.stage:
@@ -121,6 +121,10 @@ class Proofreader(QWidget):
             if needs_folder and not self.review:
                 raise CartoCellError("Open a results folder first.")
             action()
+        except LabelsReplacedError as error:
+            assert self.review
+            self.open_folder(self.review.results.folder)
+            self.command.say(str(error), is_problem=True)
         except CartoCellError as error:
             self.command.say(str(error), is_problem=True)
         except OSError as error:
@@ -151,8 +155,11 @@ class Proofreader(QWidget):
             self._open(Path(folder))
 
     def _open(self, folder: Path) -> None:
-        if self.review:
+        if self.review and self.review.results.folder.resolve() == folder.resolve():
             self.review.close()
+        elif self.review:
+            _leave(self.review)
+        was_edited = bool(self.review and self.review.is_ahead_of_tables)
         if self.stage:
             self.stage.remove()
         self.review = self.stage = None
@@ -163,6 +170,10 @@ class Proofreader(QWidget):
             if not (images := QFileDialog.getExistingDirectory(self, title)):
                 raise
             review = Review(folder, Path(images))
+        review.is_ahead_of_tables = was_edited
+        self.destroyed.connect(partial(_leave, review))
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(partial(_leave, review))
         self.start(review)
 
     def _go_to(self, index: int) -> None:
@@ -170,7 +181,7 @@ class Proofreader(QWidget):
         if not 0 <= index < len(self.review.stops):
             self.command.say("That was the last cyst. Update the tables." if index > 0 else "")
             return
-        self._at, self._seen = index, []
+        self._at, self._seen, self._strokes = index, [], {}
         try:
             tools = self.review.tools_for(self._stop.image)
         except CartoCellError as error:
@@ -189,7 +200,7 @@ class Proofreader(QWidget):
     def _put_up(self, stage: Stage | None) -> None:
         if self.stage:
             self.stage.remove()
-        self.stage, self._strokes = stage, {}
+        self.stage = stage
         if stage:
             stage.painted.connect(lambda: self._attempt(self._take_stroke))
             stage.clicked.connect(self._describe)
@@ -211,7 +222,7 @@ class Proofreader(QWidget):
     def _edit(self, tool: Callable[..., None], count: int) -> None:
         pointed = self._shown.pointed if self._by_key else None
         points = (self._shown.clicks + ([pointed] if pointed else []))[-count:]
-        if len(points) < count:
+        if len(points) < count or (self._by_key and not pointed):
             raise CartoCellError(_HINT)
         self._step(partial(tool, self._shown.tools, *points))
         self._shown.click(points[-1])
@@ -237,6 +248,7 @@ class Proofreader(QWidget):
         if self._done_at[-1] != self._at:
             self._go_to(self._done_at[-1])
         self._shown.tools.editor.undo()
+        self.review.follow(self._stop.image)
         self._done_at.pop()
         self._strokes = {}
 
@@ -297,6 +309,14 @@ class Proofreader(QWidget):
             f"Cells in doubt: {len(cyst.suspects)}.{here}",
         ]
         self.state.setText("\n".join(lines))
+
+
+def _leave(review: Review) -> None:
+    """Let go of a folder, and rebuild its tables in a process that outlives napari."""
+    if review.is_held and review.is_ahead_of_tables:
+        review.is_ahead_of_tables, folder = False, str(review.results.folder.absolute())
+        QProcess.startDetached(sys.executable, [*PROGRAM, "report", folder])
+    review.close()
 
 
 def run_proofreader(review: Review, *, blind: bool) -> None:

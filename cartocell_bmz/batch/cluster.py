@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ def on_dask(
             # One image a worker keeps memory flat, and lets a death take no other image with it.
             room = max(len(client.nthreads()), 1)
             while len(busy) < room and (task := next(tasks, None)):
-                task = replace(task, threads=settings.slurm_cores if settings.slurm else 0)
+                task = task.on(settings.slurm_cores if settings.slurm else 0)
                 busy[client.submit(perform, task, pure=False)] = task
             if not busy:
                 return

@@ -7,13 +7,20 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import replace
+
+import psutil
 
 from cartocell_bmz.batch.task import Outcome, Task, died
-from cartocell_bmz.runtime.engine import usable_cores
+from cartocell_bmz.cores import usable_cores
+from cartocell_bmz.memory import memory_limit
+
+_BYTES_PER_WORKER = 2**30
+_MOST_WORKERS = 32
+_MOST_ON_A_GPU = 6
+"""Each holds a copy of CUDA and of the network there."""
 
 
 class _Worker:
@@ -38,7 +45,7 @@ class _Worker:
         process = self._process
         assert process and process.stdin and process.stdout
         try:
-            pickle.dump(replace(task, threads=self._threads), process.stdin)
+            pickle.dump(task.on(self._threads), process.stdin)
             process.stdin.flush()
             outcome: Outcome = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -51,6 +58,15 @@ class _Worker:
         if self._process:
             with suppress(OSError), self._process:
                 self._process.kill()
+
+
+def usual_workers(tasks: Sequence[Task]) -> int:
+    """Take a worker for each core, as far as memory is free for that many of the largest image."""
+    largest = max(task.job.source.bytes_needed for task in tasks)
+    room = min(psutil.virtual_memory().available, memory_limit()) // (_BYTES_PER_WORKER + largest)
+    cores = min(usable_cores(), psutil.cpu_count(logical=False) or 1)
+    shares_a_gpu = (model := tasks[0].record.model) and model.device == "cuda"
+    return max(1, min(cores, room, _MOST_ON_A_GPU if shares_a_gpu else _MOST_WORKERS))
 
 
 def on_local_processes(tasks: Iterator[Task], count: int) -> Generator[Outcome, None, None]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -48,6 +49,7 @@ def measure_files(
         jobs = [_corrections_first(job, results) for job in jobs]
     if images is not None:
         jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
+    jobs = [replace(job, verdicts=_verdicts_on(job.source.path)) for job in jobs]
     return run_batch(jobs, Path(output), settings, None, overwrite=overwrite)
 
 
@@ -56,6 +58,11 @@ def _corrections_first(job: Job, results: Results) -> Job:
     is_own = path.parent.parent.resolve() == results.folder.resolve()
     present = results.present_labels(path) if is_own else path
     return job if present == path else Job(label_source(present.absolute()))
+
+
+def _verdicts_on(labels: Path) -> Path | None:
+    record = Results(labels.parent.parent).record_file(labels.stem)
+    return record if labels.parent.parent.name == "corrected" and record.exists() else None
 
 
 def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[Job]:

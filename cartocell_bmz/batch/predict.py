@@ -11,7 +11,8 @@ from cartocell_bmz.batch.settings import Settings
 from cartocell_bmz.batch.task import describe_model
 from cartocell_bmz.batch.worklist import Job, as_paths, find_sources
 from cartocell_bmz.errors import UsageError
-from cartocell_bmz.runtime.model import load_model
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.runtime.package import open_package
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,6 @@ def predict(
             "lumen_label is for `measure`. Leave it out: `predict` finds lumens itself."
         )
     jobs = [Job(source) for source in find_sources(as_paths(inputs), settings)]
-    model = load_model(settings.model, settings.device)
-    _log.info("Model '%s' on %s.", model.description.name, model.engine)
+    model = Model(open_package(settings.model), settings.compute)
+    _log.info("Model '%s' on %s.", model.description.name, model.compute)
     return run_batch(jobs, Path(output), settings, describe_model(model), overwrite=overwrite)

@@ -1,8 +1,9 @@
 """From a results folder's records to its tables, tests, figures and page."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from cartocell_bmz.batch.settings import ReportSettings, Settings
 from cartocell_bmz.batch.stacks import relocate
 from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
+from cartocell_bmz.cores import in_threads, usable_cores
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.config import load_config
 from cartocell_bmz.io.tables import write_csv
-from cartocell_bmz.report.content import Content
+from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.stats.experiment import run_tests, usual_features
 
 _log = logging.getLogger(__name__)
@@ -100,12 +102,16 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
         unused_columns=study.unused_columns,
         methods=methods_of(run, brief),
     )
-    figures = []
-    try:
+    figures: list[Figure] = []
+
+    def savers() -> Iterator[Callable[[], None]]:
         for figure, canvas, data in draw_figures(content):
             figures.append(figure)
-            canvas.save(results.figures / figure.name)
             write_csv(results.figures / f"{figure.name}.csv", data)
+            yield canvas.saver(results.figures / figure.name)
+
+    try:
+        list(in_threads(call, savers(), usable_cores()))
     finally:
         results.list_figures(
             [f"{f.name}.{suffix}" for f in figures for suffix in ("png", "svg", "csv")]

@@ -29,9 +29,10 @@ class ModelUsed(BaseModel):
 
     name: str
     sha256: dict[str, str]
-    engine: str
     device: str
-    precision: str
+    engine: str = ""
+    """This and the precision are known only where an image is done, so `run.json` lacks them."""
+    precision: str = ""
     groups: list[str] = []
     """Of a polarity model."""
 

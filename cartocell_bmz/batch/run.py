@@ -16,7 +16,7 @@ from cartocell_bmz.batch.cluster import on_dask
 from cartocell_bmz.batch.corrections.intake import Intake
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
-from cartocell_bmz.batch.local import on_local_processes
+from cartocell_bmz.batch.local import on_local_processes, usual_workers
 from cartocell_bmz.batch.lock import gate, locked
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Record, Run
@@ -98,7 +98,7 @@ def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
             **dict(planned), settings=run.settings.part(ImageSettings, **own), model=run.model
         )
         tasks.append(
-            Task(job, record, model, run.settings.device, has_own_channels="channel" in own)
+            Task(job, record, model, run.settings.compute, has_own_channels="channel" in own)
         )
     return tasks
 
@@ -110,7 +110,9 @@ def _performed(
     if tasks and (settings.slurm or settings.scheduler):
         yield from on_dask(ready, settings, output)
     elif tasks and batch_size > 1:
-        yield from on_local_processes(ready, min(settings.workers, len(tasks)))
+        yield from on_local_processes(
+            ready, min(settings.workers or usual_workers(tasks), len(tasks))
+        )
     else:
         # A crash on a lone image takes no other with it, so it needs no process of its own.
         yield from map(perform, ready)

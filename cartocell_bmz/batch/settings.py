@@ -16,11 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from cartocell_bmz.choices import Device, Task, Tests, Top
+from cartocell_bmz.choices import Device, EngineName, Precision, Task, Tests, Top
 from cartocell_bmz.io.images import checked_axes
 from cartocell_bmz.measure.flags import BY_USER, EXCLUDING
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.polarity.roles import parse_roles
+from cartocell_bmz.runtime.engine import Compute
 
 _Part = TypeVar("_Part", bound=BaseModel)
 
@@ -115,8 +116,10 @@ class Settings(ImageSettings, ReportSettings):
 
     model: str | Path = "cysts"
     device: Annotated[Device, BeforeValidator(_lower)] = "auto"
+    engine: Annotated[EngineName, BeforeValidator(_lower)] = "auto"
+    precision: Annotated[Precision, BeforeValidator(_lower)] = "auto"
     rois: Path | None = None
-    workers: int = Field(default=1, ge=1, le=1024)
+    workers: int | None = Field(default=None, ge=1, le=1024)
     shard: str | None = None
     scheduler: str | None = None
     slurm: bool = False
@@ -136,6 +139,11 @@ class Settings(ImageSettings, ReportSettings):
         if self.shard is not None and not self.shard_numbers:
             raise ValueError("--shard takes I/N with I from 1 to N, such as 3/10")
         return self
+
+    @property
+    def compute(self) -> Compute:
+        """Where and how the network is to run."""
+        return Compute(self.device, self.engine, self.precision)
 
     @property
     def shard_numbers(self) -> tuple[int, int] | None:

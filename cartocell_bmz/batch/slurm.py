@@ -64,8 +64,8 @@ def slurm_cluster(settings: Settings, output: Path) -> Iterator[Any]:
             raise UsageError(f"Cannot start the Slurm jobs: {error.__cause__ or error}") from error
         with cluster:
             _check_accepted(cluster.job_script())
-            cluster.scale(jobs=settings.workers)
-            _log.info("Submitted Slurm jobs: %d.", settings.workers)
+            cluster.scale(jobs=settings.workers or 1)
+            _log.info("Submitted Slurm jobs: %d.", settings.workers or 1)
             yield cluster
 
 

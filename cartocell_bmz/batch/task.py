@@ -1,7 +1,7 @@
 """The work on one image, from its file to its record and its files' bytes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.stacks import outlines_of
 from cartocell_bmz.batch.worklist import Job
-from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import CartoCellError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
@@ -24,9 +23,9 @@ from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.marks import Marks, marks_of
 from cartocell_bmz.runtime.classifier import Classifier
-from cartocell_bmz.runtime.description import Description
+from cartocell_bmz.runtime.either import load_either
+from cartocell_bmz.runtime.engine import Compute
 from cartocell_bmz.runtime.model import Model
-from cartocell_bmz.runtime.package import open_any_package
 from cartocell_bmz.segment.pipeline import find_cells
 
 Outcome = tuple[Record, dict[str, bytes]]
@@ -41,21 +40,21 @@ class Task:
     record: Record
     """What is known beforehand. With no model in it, the job's source holds labels."""
     model: str | Path
-    device: Device
+    compute: Compute
     has_own_channels: bool = False
     """Whether the sample sheet names its outline channels."""
-    threads: int = 0
-    """For the network; 0 takes all cores."""
+
+    def on(self, threads: int) -> "Task":
+        """Give the same task with its share of the cores; 0 is all."""
+        return replace(self, compute=replace(self.compute, threads=threads))
 
 
 def describe_model(model: Model | Classifier) -> ModelUsed:
-    """Say which network runs, and on what."""
+    """Say which network runs."""
     return ModelUsed(
         name=model.description.name,
         sha256=model.package.checksums,
-        engine=model.engine.name,
-        device=model.engine.device,
-        precision=model.engine.precision,
+        device=model.compute.device,
         groups=model.description.groups if isinstance(model, Classifier) else [],
     )
 
@@ -82,7 +81,7 @@ def perform(task: Task) -> Outcome:
                 return record, _classified(task, record)
             raw = task.job.source if record.model else task.job.intensities
             labelled = _segmented(task, record) if record.model else _given(task.job, record)
-            return record, measured_files(record, raw, *labelled)
+            return record, measured_files(record, raw, *labelled, task.compute.threads)
     except CartoCellError as error:
         return failed(record, str(error))
     except MemoryError:
@@ -94,12 +93,8 @@ def perform(task: Task) -> Outcome:
 
 
 @lru_cache(maxsize=1)
-def _loaded(
-    model: str | Path, device: Device, threads: int, checksums: tuple[str, ...]
-) -> Model | Classifier:
-    package = open_any_package(model)
-    kind = Model if isinstance(package.description, Description) else Classifier
-    loaded = kind(package, device, threads)
+def _loaded(model: str | Path, compute: Compute, checksums: tuple[str, ...]) -> Model | Classifier:
+    loaded = load_either(model, compute)
     if tuple(loaded.package.checksums.values()) != checksums:
         raise CartoCellError(f"The model {model} changed while the run went on. Run it again.")
     return loaded
@@ -107,8 +102,9 @@ def _loaded(
 
 def _model_for(task: Task, record: Record) -> Model | Classifier:
     assert record.model
-    model = _loaded(task.model, task.device, task.threads, tuple(record.model.sha256.values()))
-    record.model = describe_model(model)
+    model = _loaded(task.model, task.compute, tuple(record.model.sha256.values()))
+    used, engine = record.model, model.engine
+    used.engine, used.device, used.precision = engine.name, engine.device, engine.precision
     return model
 
 

@@ -32,13 +32,15 @@ class Job:
     intensities: Source | None = None
     """For a label image, the raw stack that goes with it."""
     rois: Path | None = None
+    verdicts: Path | None = None
+    """For proofread labels, the record that holds what the user said of them."""
 
     @property
     def files(self) -> list[Path]:
         """Every file whose content decides the result."""
         sources = filter(None, (self.source, self.intensities))
         stacks = [path for source in sources for path in source.spread_over or [source.path]]
-        return [*stacks, self.rois] if self.rois else stacks
+        return [*stacks, *filter(None, (self.rois, self.verdicts))]
 
     def planned(self, name: str) -> Planned:
         """Describe it for the results folder."""

@@ -42,7 +42,7 @@ def evaluate(
     if found:
         pairs = scoring.from_files(truth, found, settings.voxel_size)
     else:
-        model = load_model(settings.model, settings.device)
+        model = load_model(settings.model, settings.device, settings.engine, settings.precision)
         pairs = scoring.from_model(truth, settings.part(ImageSettings), model)
     scores, errors = scoring.evaluate(pairs)
     pooled = scores[scores["image"] == ""].drop(columns="image")

@@ -77,15 +77,20 @@ def _describe(source: "Source", times: int) -> None:
 
 
 def _describe_installation() -> None:
+    from cartocell_bmz.cores import usable_cores
+    from cartocell_bmz.runtime.cuda import diagnose
     from cartocell_bmz.runtime.model import load_model
     from cartocell_bmz.runtime.package import installed_models, user_model_folder
 
-    engine = load_model().engine
     typer.echo(
         f"cartocell-bmz {__version__}, Python {platform.python_version()}, {platform.platform()}"
     )
-    typer.echo(f"Engine: {engine.name}, {engine.precision}")
-    typer.echo(f"Device taken by auto: {engine}")
+    model = load_model()
+    for is_fine, finding in diagnose(model.package.read(model.description.weights.onnx)):
+        typer.echo(f"CUDA{'' if is_fine else ' cannot be used'}: {finding}")
+    engine = model.engine
+    typer.echo(f"Taken by auto: {engine.name} on {engine.device}, in {engine.precision}")
+    typer.echo(f"Cores: {usable_cores()}")
     typer.echo(f"Train extra: {'installed' if options.has_train_extra() else 'not installed'}")
     typer.echo(f"Models: {', '.join(installed_models())}")
     typer.echo(f"Folder for imported models: {user_model_folder()}")

@@ -98,20 +98,22 @@ def import_model(
 
 @app.command()
 def test(
-    name: _Name = "cysts", device: options.Device = None, trust_code: _TrustCode = False
+    name: _Name = "cysts",
+    device: options.Device = None,
+    engine: options.Engine = None,
+    trust_code: _TrustCode = False,
 ) -> None:
     """Check that a model gives its own test output, here and in bioimageio.core."""
-    from cartocell_bmz.runtime.classifier import Classifier
-    from cartocell_bmz.runtime.description import Description
+    from cartocell_bmz.runtime.either import load_either
+    from cartocell_bmz.runtime.engine import Compute
     from cartocell_bmz.runtime.model import Model
-    from cartocell_bmz.runtime.package import BUNDLED, open_any_package
+    from cartocell_bmz.runtime.package import BUNDLED
     from cartocell_bmz.runtime.verify import official_test, replay, replay_classifier, stripped
 
-    package, bundled = open_any_package(name), name in BUNDLED
-    kind = Model if isinstance(package.description, Description) else Classifier
-    model = kind(package, device or "auto")
+    model = load_either(name, Compute(device or "auto", engine or "auto", "float32"))
+    package, bundled = model.package, name in BUNDLED
     error = replay(model) if isinstance(model, Model) else replay_classifier(model)
-    typer.echo(f"cartocell-bmz, onnx on {model.engine.device}: passed (largest error {error:.1e})")
+    typer.echo(f"{model.engine.name} on {model.engine.device}: passed (largest error {error:.1e})")
     if not options.has_train_extra():
         typer.echo("bioimageio test: not run, since it needs the train extra")
         return

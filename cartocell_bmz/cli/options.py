@@ -35,6 +35,10 @@ Device = Annotated[
     choices.Device | None,
     Option(help="Where the network runs. auto takes CUDA if it works.", show_default="auto"),
 ]
+Engine = Annotated[
+    choices.EngineName | None,
+    Option(help="What runs the network. auto takes the fastest.", show_default="auto"),
+]
 
 
 def _switch(name: str, text: str) -> Any:
@@ -69,6 +73,7 @@ POLARITY = {
     "whole_frame": _switch("--whole-frame", "Take the brightest actin as 6% of the whole frame."),
     "model": _value(str, "NAME", "A model's name or package.", "polarity"),
     "device": Device,
+    "engine": Engine,
 }
 GROUPS = {"groups": _value(str, "A,B,C", "Your own polarity groups, for the rating page.")}
 PLANES = {
@@ -80,7 +85,9 @@ ROIS = {
     )
 }
 RUNNING = {
-    "workers": _value(int, "N", "Images at a time: processes here, or Slurm jobs.", "1"),
+    "workers": _value(
+        int, "N", "Images at a time: processes here, or Slurm jobs.", "one a core; one job"
+    ),
     "shard": _value(
         str, "I/N", "Do every Nth image only, from the Ith. `report` merges the shards."
     ),
@@ -100,7 +107,14 @@ SCALE = {
         float, "UM", "Diameter of a ball of a typical cell's volume.", "found in each image"
     )
 }
-NETWORK = {"model": _value(str, "NAME", "A model's name or package.", "cysts"), "device": Device}
+NETWORK = {
+    "model": _value(str, "NAME", "A model's name or package.", "cysts"),
+    "device": Device,
+    "engine": Engine,
+    "precision": _value(
+        choices.Precision, None, "auto takes 16 bits where that is quicker and agrees.", "auto"
+    ),
+}
 MEASURING = {
     "z_correction": _value(float, "FACTOR", "True z step over nominal z step.", "1"),
     "neighbour_reach": _value(float, "UM", "How near neighbours' faces must come.", "1.24"),

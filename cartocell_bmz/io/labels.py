@@ -33,6 +33,7 @@ def encode_stack(stack: Array, voxel_size: VoxelSize, axes: str = "ZYX") -> byte
         resolution=(1 / x, 1 / y),
         metadata={"axes": axes, "spacing": z, "unit": "um"},
         compression="zlib",
+        compressionargs={"level": 3},
     )
     return file.getvalue()
 

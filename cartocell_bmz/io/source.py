@@ -104,6 +104,12 @@ class Source:
         )
         return "_".join(parts)
 
+    @property
+    def bytes_needed(self) -> int:
+        """For the channels, two label images, and the copies that reading and measuring make."""
+        per_voxel = (len(self.channel_names) + 1) * self.dtype.itemsize + _WORKING_BYTES_PER_VOXEL
+        return math.prod(self.shape) * per_voxel
+
     def check_size(self, *, may_be_flat: bool = False) -> None:
         """Refuse what is no 3D stack of brightness values, or too large to hold."""
         if self.problem:
@@ -111,14 +117,16 @@ class Source:
         size = " x ".join(map(str, self.shape))
         if min(self.shape[may_be_flat:]) < 2:
             raise CartoCellError(f"It is {size} voxels (z, y, x), not a 3D stack. Give a z-stack.")
-        # The channels, two label images, and the copies that reading and measuring make.
-        per_voxel = (len(self.channel_names) + 1) * self.dtype.itemsize + _WORKING_BYTES_PER_VOXEL
-        require_memory(math.prod(self.shape) * per_voxel, f"At {size} voxels it")
+        require_memory(self.bytes_needed, f"At {size} voxels it")
         if self.dtype.kind not in "buif":
             raise CartoCellError(f"Its voxels are {self.dtype}. Save it with real numbers.")
 
     def read_channels(self, indices: Sequence[int]) -> Array:
         """Read some channels, counted from 0, as (channel, z, y, x)."""
+        if len(indices) == 1:
+            return np.ascontiguousarray(
+                self.read_channel(indices[0]), self.dtype.newbyteorder("=")
+            )[None]
         stacks = np.empty((len(indices), *self.shape), self.dtype.newbyteorder("="))
         for stack, index in zip(stacks, indices, strict=True):
             stack[...] = self.read_channel(index)

@@ -1,5 +1,7 @@
 """Tables out, safe to open in a spreadsheet."""
 
+import csv
+import io
 from pathlib import Path
 
 import pandas as pd
@@ -8,16 +10,28 @@ from cartocell_bmz.io.atomic import write_bytes
 
 # The apostrophe is marked too, so that dropping one leading apostrophe always gives the text back.
 _NEEDS_MARK = ("=", "+", "-", "@", "\t", "\r", "'")
+_ROWS_AT_ONCE = 20_000
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Save a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(_as_text)
-    text = safe.to_csv(index=False, float_format="%.7g", lineterminator="\r\n")
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(map(_as_text, table.columns))
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = table.iloc[start : start + _ROWS_AT_ONCE]
+        writer.writerows(zip(*(_fields(column) for _, column in rows.items()), strict=True))
+    text = file.getvalue()
     # Excel garbles "µM" without the byte order mark, and some scripts trip over it.
     write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace"))
+
+
+def _fields(column: pd.Series) -> list[object]:
+    """Format a column, which `to_csv` takes three times as long over."""
+    values = column.to_numpy(object, na_value=None).tolist()
+    if column.dtype.kind == "f":
+        return [None if value is None else f"{value:.7g}" for value in values]
+    return values if column.dtype.kind in "iub" else list(map(_as_text, values))
 
 
 def _as_text(value: object) -> object:

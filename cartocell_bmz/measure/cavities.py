@@ -8,15 +8,15 @@ from cartocell_bmz.grid import Array
 
 def cavities(tissue: Array) -> Array:
     """Number the spaces that a mask encloses, from the largest down."""
-    spaces, _ = ndimage.label(~tissue)
-    sizes = np.bincount(spaces.ravel())
-    sizes[0] = 0
+    spaces, count = ndimage.label(~tissue)
+    is_enclosed = np.arange(count + 1) > 0
     for axis in range(3):
-        sizes[spaces.take([0, -1], axis)] = 0
+        is_enclosed[spaces.take([0, -1], axis)] = False
+    sizes = np.bincount(spaces[is_enclosed.take(spaces)], minlength=count + 1)
     enclosed = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     numbers = np.zeros(len(sizes), np.uint32)
     numbers[enclosed] = np.arange(1, len(enclosed) + 1)
-    return np.asarray(numbers[spaces])
+    return np.asarray(numbers.take(spaces))
 
 
 def closed(mask: Array, radius: int) -> Array:

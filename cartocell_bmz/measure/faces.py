@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.grid import Array, VoxelSize, pair_keys
+from cartocell_bmz.grid import Array, VoxelSize, flat_steps, pair_keys
 
 _FACES_IN_CACHE = 2**14
 
@@ -35,11 +35,12 @@ class Faces:
     """The unit (z, y, x) normal of the smooth surface there, pointing out of the cell."""
 
     def __getitem__(self, chosen: Array) -> "Faces":
-        return Faces(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Faces(*(getattr(self, field.name).take(index, axis=0) for field in fields(self)))
 
     def steps(self) -> Array:
         """Give the (z, y, x) step from each voxel across its face."""
-        return np.asarray(np.eye(3, dtype=np.int32)[self.axis] * self.outward[:, None])
+        return np.asarray(np.eye(3, dtype=np.int32).take(self.axis, 0) * self.outward[:, None])
 
     def centres(self, voxel_size: VoxelSize) -> Array:
         """Give the (z, y, x) of each face's centre, in µm."""
@@ -50,18 +51,19 @@ def find_faces(
     regions: Array, cell_count: int, voxel_size: VoxelSize, smoothing_um: float
 ) -> Faces:
     """List the faces of regions 1 to `cell_count`. The array's border must hold no cell."""
-    flat, strides = regions.ravel(), np.array(regions.strides) // regions.itemsize
+    flat, strides = regions.ravel(), flat_steps(regions)
     found = [np.flatnonzero(flat[:-stride] != flat[stride:]) for stride in strides]
-    axis = np.repeat(np.arange(3), [len(indices) for indices in found])
-    index = np.concatenate(found)
-    near, far = flat[index], flat[index + strides[axis]]
+    axis: Array = np.repeat(np.arange(3), [len(indices) for indices in found])
+    index: Array = np.concatenate(found)
+    near: Array = flat[index]
+    far: Array = flat[index + strides[axis]]
     near_is_cell, far_is_cell = ((side > 0) & (side <= cell_count) for side in (near, far))
     kept = near_is_cell | far_is_cell
     axis, index, near, far, near_is_cell, far_is_cell = (
         values[kept] for values in (axis, index, near, far, near_is_cell, far_is_cell)
     )
     voxel = np.column_stack(np.unravel_index(index, regions.shape)).astype(np.int32)
-    step = np.eye(3, dtype=np.int32)[axis]
+    step = np.eye(3, dtype=np.int32).take(axis, 0)
 
     # A wall is a surface of its own; a lumen or the outside is one surface over all its cells.
     base, is_wall = int(flat.max()) + 1, near_is_cell & far_is_cell
@@ -74,7 +76,7 @@ def find_faces(
     area = raw_area * np.abs(normal[np.arange(len(axis)), axis])
 
     def both_sides(of_near: Array, of_far: Array) -> Array:
-        return np.concatenate([of_near[near_is_cell], of_far[far_is_cell]])
+        return np.concatenate([of_near.compress(near_is_cell, 0), of_far.compress(far_is_cell, 0)])
 
     ones = np.ones(len(axis), np.int32)
     return Faces(

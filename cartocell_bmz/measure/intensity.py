@@ -83,7 +83,8 @@ def saturation_level(channel: Array) -> float | None:
     top = float(channel.max())
     if top + 1 in [2**bits for bits in _DETECTOR_BITS]:
         return top
-    near_top = channel[channel > top - 0.02 * (top - float(channel.min()))]
+    near = top - 0.02 * (top - float(channel.min()))
+    near_top = np.concatenate([plane[plane > near] for plane in channel if plane.max() >= near])
     at_top = np.count_nonzero(near_top == top)
     return top if at_top >= 10 and 0 < len(near_top) - at_top < at_top else None
 

@@ -15,7 +15,7 @@ from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.doubt import Doubt, add_flag, with_doubt
 from cartocell_bmz.measure.pipeline import Measurements
 
-REFUSED = "Corrections were refused, since its pixels have changed since they were made."
+REFUSED = "Corrections were refused, since the image has changed since they were made."
 
 Verdict = Literal["", "accepted", "excluded"]
 

@@ -7,7 +7,7 @@ from itertools import combinations, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize, pair_keys
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize, flat_steps, pair_keys
 from cartocell_bmz.measure.faces import Faces
 
 Pair = tuple[int, int]
@@ -36,7 +36,7 @@ def meeting_pairs(
     voxels here, so that it means the same on any grid.
     """
     gap = reach_um - WORKING_VOXEL_SIZE[2]
-    flat, strides = regions.ravel(), np.array(regions.strides) // regions.itemsize
+    flat, strides = regions.ravel(), flat_steps(regions)
     index = np.sort(faces.voxel @ strides)
     index = index[np.diff(index, prepend=-1) > 0]
     own, on_rim = flat[index], np.zeros(len(index), bool)
@@ -47,7 +47,11 @@ def meeting_pairs(
     own, voxel = own[on_rim], np.column_stack(np.unravel_index(index[on_rim], regions.shape))
 
     most_steps = np.floor(gap / np.array(voxel_size) + 1.001)
-    first, second = KDTree(voxel / most_steps).query_pairs(1.001, p=np.inf, output_type="ndarray").T
+    first, second = (
+        KDTree(voxel / most_steps, balanced_tree=False)
+        .query_pairs(1.001, p=np.inf, output_type="ndarray")
+        .T
+    )
     differ = own[first] != own[second]
     first, second = first[differ], second[differ]
     apart = (np.abs(voxel[first] - voxel[second]) - 1).clip(0) * voxel_size

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cartocell_bmz import columns
+from cartocell_bmz.cores import in_threads
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.ids import as_ids
 from cartocell_bmz.measure import cells as cell_features
@@ -53,22 +55,26 @@ def measure_cells(
     channels: Channels,
     settings: MeasureSettings,
     groups: Groups | None = None,
+    threads: int = 1,
 ) -> Measurements[Array]:
     """Measure every cyst and cell of a (z, y, x) label image."""
     z, y, x = spacing
     voxel_size: VoxelSize = (z * settings.z_correction, y, x)
     tidied = tidy_labels(as_ids(labels), voxel_size, settings.lumen_label)
-    tidied, anatomies = dissect_all(tidied, voxel_size, groups)
-    bodies = [_Measured(anatomy, settings) for anatomy in anatomies]
+    tidied, anatomies = dissect_all(tidied, voxel_size, groups, threads)
+    bodies = list(in_threads(partial(_Measured, settings=settings), anatomies, threads))
     if channels:
-        meters = [Photometer(body.anatomy, body.sides, tidied.cells) for body in bodies]
+        meters = list(
+            in_threads(lambda b: Photometer(b.anatomy, b.sides, tidied.cells), bodies, threads)
+        )
         for number, read in enumerate(channels, start=1):
             channel = np.ascontiguousarray(read())
             ceiling = saturation_level(channel)
             for body, meter in zip(bodies, meters, strict=True):
                 body.add_channel(number, meter.read(channel, ceiling))
 
-    found = [(cyst, body.anatomy) for body in bodies for cyst in body.cysts(tidied.former_lumens)]
+    described = in_threads(lambda body: body.cysts(tidied.former_lumens), bodies, threads)
+    found = [(cyst, b.anatomy) for b, own in zip(bodies, described, strict=True) for cyst in own]
     found.sort(key=lambda item: item[0].cells["cell"][0])
     lumen_labels = np.zeros(labels.shape, np.uint16)
     cysts, lumen_count = [], 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cartocell_bmz.cores import in_threads
 from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
 from cartocell_bmz.measure.bodies import Groups, bodies_of
@@ -11,12 +12,13 @@ from cartocell_bmz.measure.tidy import WIDEST_GAP_UM, Tidied, close_gaps
 
 
 def dissect_all(
-    tidied: Tidied, voxel_size: VoxelSize, groups: Groups | None = None
+    tidied: Tidied, voxel_size: VoxelSize, groups: Groups | None = None, threads: int = 1
 ) -> tuple[Tidied, list[Anatomy]]:
     """Dissect and repair each body."""
     anatomies, labels, repaired = [], tidied.cells, list[str]()
-    for body in bodies_of(tidied.cells, groups):
-        anatomy = dissect(body, voxel_size)
+    bodies = bodies_of(tidied.cells, groups)
+    for anatomy in in_threads(lambda body: dissect(body, voxel_size), bodies, threads):
+        body = anatomy.body
         for note, repair in _REPAIRS.items():
             mended = repair(anatomy)
             if mended is None:

@@ -12,6 +12,22 @@ from cartocell_bmz.measure.runs import Runs
 _NEARLY_EQUAL = 0.9
 _CONCAVE_BELOW = 0.9
 _HULL_CHUNK = 2**20
+_ACROSS = np.array(
+    [
+        (0, 1),
+        (1, 0),
+        (1, 1),
+        (1, -1),
+        (0, 2),
+        (2, 0),
+        (1, 2),
+        (2, 1),
+        (1, -2),
+        (2, -1),
+        (0, 3),
+        (3, 0),
+    ]
+)
 
 
 def centroid_and_axes(runs: Runs, voxel_size: VoxelSize) -> tuple[Array, Array]:
@@ -61,12 +77,13 @@ def convex_voxels(runs: Runs) -> float:
 
 
 def _may_be_corner(z: Array, y: Array, reach: Array) -> Array:
-    """Rule out row ends that do not stick out past the line between their two neighbours."""
-    height = np.full((z.max() + 3, y.max() + 3), -np.inf)
-    z, y = z + 1, y + 1
+    """Rule out row ends that do not stick out past the line between two others on either side."""
+    height = np.full((z.max() + 7, y.max() + 7), -np.inf)
+    z, y = z + 3, y + 3
     height[z, y] = reach
-    along_y, along_z = height[z, y - 1] + height[z, y + 1], height[z - 1, y] + height[z + 1, y]
-    return np.asarray(2 * reach > np.maximum(along_y, along_z))
+    index, flat = z * height.shape[1] + y, height.ravel()
+    steps = (_ACROSS @ [height.shape[1], 1])[:, None]
+    return np.asarray(2 * reach > (flat[index - steps] + flat[index + steps]).max(axis=0))
 
 
 def descriptors(volume: float, area: float, convex_volume: float, axes: Array) -> dict[str, float]:

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from cartocell_bmz.grid import Array, VoxelSize, pair_keys
+from cartocell_bmz.grid import Array, VoxelSize, flat_steps, pair_keys
 from cartocell_bmz.measure.faces import Faces
 
 _COARSE_FROM_ANISOTROPY = 1.8
@@ -48,7 +48,7 @@ def _beside_other_cells(
     surface: Faces, cells: Array, size: int, has_face: Array
 ) -> tuple[Array, Array]:
     """Pair each face with every other cell of the surface that is within one voxel."""
-    strides = np.array(cells.strides) // cells.itemsize
+    strides = flat_steps(cells)
     index, keys = surface.voxel @ strides, []
     for offset in np.array(list(product((-1, 0, 1), repeat=3))) @ strides:
         nearby = cells.ravel()[index + offset]

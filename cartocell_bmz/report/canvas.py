@@ -1,37 +1,30 @@
-"""A sheet to draw figures on, in inches from its top left corner.
+"""A sheet to draw figures on, in inches from its top left corner."""
 
-All panels share one matplotlib Axes with no ticks of its own. An Axes per panel would make the
-report take longer than the segmentation.
-"""
-
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import matplotlib
 import numpy as np
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
+from matplotlib.colors import LinearSegmentedColormap, to_rgba, to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from cartocell_bmz.grid import Array
-from cartocell_bmz.io.atomic import replacing
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.report.pictures import png_bytes
+from cartocell_bmz.report.raster import over_pictures, pixels_of
+from cartocell_bmz.report.shapes import INK, Dots, Drawing, Line, Picture, Polygon, Text
+from cartocell_bmz.report.vector import svg_of, without_crowds
 
 VALUE_COLOURS = LinearSegmentedColormap.from_list(
     "cartocell", [(1, 0.84, 0.15), (1, 0.28, 0.65), (0.41, 0.28, 0.55)]
 ).with_extremes(bad="#b9c4cc")
 """The paper's yellow, pink and purple, and grey where there is no value."""
 
-INK, FAINT = "#222222", "#cccccc"
+FAINT = "#cccccc"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _GROUP_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
-_MOST_VECTOR_DOTS = 3000
-_DOTS_PER_INCH = 150
-_SAVING: Any = {"svg.fonttype": "none", "svg.hashsalt": "cartocell-bmz"}
 
 
 def group_colour(index: int) -> str:
@@ -49,37 +42,45 @@ class Canvas:
     """One figure."""
 
     def __init__(self, width: float, height: float) -> None:
-        self._figure = Figure((width, height))
-        self._axes = self._figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
-        self._axes.set_axis_off()
-        self._lines: list[tuple[Array, str, float]] = []
+        self._drawing = Drawing(width, height)
 
     def text(
-        self, x: float, y: float, text: str, size: float = 8, ha: str = "center", **style: Any
+        self,
+        x: float,
+        y: float,
+        text: str,
+        size: float = 8,
+        ha: Literal["left", "center", "right"] = "center",
+        va: Literal["top", "center"] = "center",
+        weight: Literal["normal", "bold"] = "normal",
+        rotation: float = 0,
     ) -> None:
-        """Write text as it is: a `$` starts no formula."""
-        usual: Any = {"va": "center", "color": INK, "parse_math": False}
-        self._axes.text(x, y, text, fontsize=size, ha=ha, **usual | style)
+        """Write text as it is."""
+        self._drawing.texts.append(Text(x, y, text, size, ha, va, weight, rotation))
 
     def line(self, x: Any, y: Any, colour: str = INK, width: float = 0.7) -> None:
         """Join points."""
-        self._lines.append((np.column_stack([x, y]), colour, width))
+        if np.isfinite(points := np.column_stack([x, y])).all():
+            self._drawing.lines.append(Line(points, colour, width))
 
-    def dots(self, x: Any, y: Any, colour: Any, size: float, **style: Any) -> None:
-        """Mark points."""
-        many = len(x) > _MOST_VECTOR_DOTS
-        style = {"linewidths": 0, "zorder": 3, "rasterized": many} | style
-        self._axes.scatter(x, y, size, color=colour, **style)
+    def dots(
+        self, x: Any, y: Any, colour: Any, size: float, alpha: float = 1, edge: float = 0
+    ) -> None:
+        """Mark points, in one colour or in one each."""
+        points = np.column_stack([x, y]).astype(float)
+        if (known := np.isfinite(points).all(axis=1)).any():
+            colours = np.broadcast_to(to_rgba_array(colour, alpha), (len(points), 4))
+            self._drawing.dots.append(Dots(points[known], colours[known], size, edge))
 
     def shapes(self, outlines: Sequence[Array], colour: Any) -> None:
         """Fill polygons."""
-        polygons = PolyCollection(outlines, facecolors=colour, edgecolors="white", linewidths=0.3)
-        self._axes.add_collection(polygons, autolim=False)
+        self._drawing.polygons += [
+            Polygon(o, to_rgba(colour)) for o in outlines if np.isfinite(o).all()
+        ]
 
     def picture(self, pixels: Array, left: float, top: float, width: float, height: float) -> None:
-        """Show an RGB array."""
-        extent = left, left + width, top + height, top
-        self._axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
+        """Show an array of RGB bytes."""
+        self._drawing.pictures.append(Picture(pixels, left, top, width, height))
 
     def legend(self, left: float, y: float, entries: Sequence[tuple[str, str]]) -> None:
         """Set names, each after a dot of its colour, in a row."""
@@ -90,25 +91,27 @@ class Canvas:
 
     def colour_bar(self, left: float, y: float, low: str, high: str) -> None:
         """Show the value colours between two words."""
-        self.picture(VALUE_COLOURS(np.linspace(0, 1, 64))[None], left, y - 0.05, 1, 0.1)
+        self.picture(
+            VALUE_COLOURS(np.linspace(0, 1, 64), bytes=True)[None, :, :3], left, y - 0.05, 1, 0.1
+        )
         self.text(left - 0.05, y, low, ha="right")
         self.text(left + 1.05, y, high, ha="left")
 
     def save(self, stem: Path) -> None:
-        """Write a PNG and an SVG whose text can be edited."""
-        if self._lines:
-            paths, colours, widths = zip(*self._lines, strict=True)
-            self._axes.add_collection(
-                LineCollection(paths, colors=colours, linewidths=widths), autolim=False
+        """Write a PNG, and an SVG whose text can be edited."""
+        self.saver(stem)()
+
+    def saver(self, stem: Path) -> Callable[[], None]:
+        """Do the part of saving that needs matplotlib, and give the rest, for any thread to do."""
+        drawn, light = pixels_of(self._drawing), without_crowds(self._drawing)
+
+        def write() -> None:
+            write_bytes(
+                stem.with_name(f"{stem.name}.png"), png_bytes(over_pictures(self._drawing, drawn))
             )
-        with matplotlib.rc_context(_SAVING), warnings.catch_warnings():
-            # A letter that the font lacks is a box in the PNG only.
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            with replacing(stem.with_name(f"{stem.name}.png")) as partial:
-                self._figure.savefig(partial, dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
-            with replacing(stem.with_name(f"{stem.name}.svg")) as partial:
-                self._figure.savefig(partial, dpi=2 * _DOTS_PER_INCH, metadata={"Date": None})
-        self._figure.clear()
+            write_bytes(stem.with_name(f"{stem.name}.svg"), svg_of(light).encode())
+
+        return write
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,7 @@ class Panel:
         canvas.line([self.left, self.left, self.left + self.width], [self.top, bottom, bottom])
         x_ticks = dict(enumerate(names)) if names is not None else _ticks(*self.x_range)
         crowded = max(map(len, x_ticks.values()), default=0) * 0.06 * len(x_ticks) > self.width
-        slant: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        slant: Any = {"rotation": 30, "ha": "right"} if crowded else {}
         for value, label in x_ticks.items():
             x = float(self.at(value, 0)[0])
             canvas.line([x, x], [bottom, bottom + 0.04])

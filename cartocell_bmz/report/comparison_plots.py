@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz.columns import POLYGON_SIDES, label_of
-from cartocell_bmz.report.canvas import FAINT, INK, Canvas, Panel, group_colour, shortened
+from cartocell_bmz.report.canvas import FAINT, Canvas, Panel, group_colour, shortened
+from cartocell_bmz.report.shapes import INK
 
 _MOST_IN_A_LEGEND = 7
 
@@ -55,9 +56,7 @@ def comparison_plot(
             for _, linked in means.groupby(["level", "culture"]) if paired else []:
                 canvas.line(*panel.at(linked["x"], linked["y"]), FAINT)
             colours = [group_colour(k) for k in means["culture"]]
-            canvas.dots(
-                *panel.at(means["x"], means["y"]), colours, 45, edgecolors=INK, linewidths=0.6
-            )
+            canvas.dots(*panel.at(means["x"], means["y"]), colours, 45, edge=0.6)
     return canvas, data
 
 

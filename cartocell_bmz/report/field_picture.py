@@ -1,13 +1,12 @@
 """A whole field from above, with its cysts outlined and numbered."""
 
 import numpy as np
-import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.report.overlay import scale_bar
-from cartocell_bmz.report.views import cyst_boxes
+from cartocell_bmz.report.views import CystBoxes
 
 _SIDES = (320, 900)
 _PIXELS_PER_UM = 1.6
@@ -15,13 +14,13 @@ _OUTLINE = (255, 214, 38)
 
 
 def draw_field(
-    channels: Array | None, labels: Array, cells: pd.DataFrame, voxel_size: VoxelSize
+    channels: Array | None, labels: Array, boxes: CystBoxes, voxel_size: VoxelSize
 ) -> Image.Image:
-    """Project (channel, z, y, x) `channels` by their maximum. `cells` is the image's table."""
+    """Project (channel, z, y, x) `channels` by their maximum."""
     extent = np.multiply(labels.shape[1:], voxel_size[1:])
     pixels_per_um = float(np.clip(extent.max() * _PIXELS_PER_UM, *_SIDES) / extent.max())
     height, width = np.maximum((extent * pixels_per_um).round().astype(int), 1).tolist()
-    covered = np.asarray(labels.any(axis=0))
+    covered = labels.max(axis=0) > 0
     planes = (covered[None] if channels is None else channels.max(axis=1)).astype(np.float32)
     # The cysts set the contrast, since debris can be far brighter.
     low = np.percentile(planes, 1, axis=(1, 2))[:, None, None]
@@ -37,7 +36,7 @@ def draw_field(
         for new, old in zip((height, width), labels.shape[1:], strict=True)
     )
     centres = []
-    for ids, first, last in cyst_boxes(labels, cells):
+    for ids, first, last in boxes:
         shadow = np.zeros(labels.shape[1:], bool)
         box = tuple(map(slice, first, last))
         shadow[box[1:]] = np.isin(labels[box], ids).any(axis=0)

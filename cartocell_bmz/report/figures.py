@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz.columns import label_of
+from cartocell_bmz.cores import in_threads, usable_cores
 from cartocell_bmz.report import cartography_plots
 from cartocell_bmz.report.canvas import Canvas
 from cartocell_bmz.report.comparison_plots import comparison_plot, polygon_plot
@@ -130,14 +131,18 @@ def _maps(content: Content, features: list[str]) -> Drawn:
     )
     shown: set[str] = set()
     always = list(dict.fromkeys([*content.mapped, "height_um"]))
+    projections = in_threads(
+        lambda key: Projection.of(content.views[key].labels(), top_is_last=top_is_last[key[0]]),
+        zip(cysts["image"], cysts["cyst"], strict=True),
+        usable_cores(),
+    )
     for sheet, start in enumerate(range(0, len(cysts), _CYSTS_PER_SHEET), start=1):
         prepared = []
         for _, cyst in cysts.iloc[start : start + _CYSTS_PER_SHEET].iterrows():
             key = cyst["image"], cyst["cyst"]
             group = "" if pd.isna(cyst[content.split_by]) else f"{cyst[content.split_by]}: "
             name = f"{group}{key[0]}, cyst {key[1]}" + " (excluded)" * cyst["left_out"]
-            projection = Projection.of(content.views[key].labels(), top_is_last=top_is_last[key[0]])
-            prepared.append((name, projection, content.cells.iloc[rows[key]]))
+            prepared.append((name, next(projections), content.cells.iloc[rows[key]]))
         for feature in features if sheet <= _SHEETS_UNASKED else always:
             having = [
                 (name, views, cells)

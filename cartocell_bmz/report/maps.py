@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
@@ -38,12 +39,13 @@ class Projection:
         views.append(_unrolled(upright))
         cells, light = (np.hstack(parts) for parts in zip(*views, strict=True))
         edge = (np.roll(cells, 1, 0) != cells) | (np.roll(cells, 1, 1) != cells)
-        return cls(cells, np.where(edge, 0.35, light))
+        return cls(cells, np.where(edge, 0.35, light).astype(np.float32))
 
     def coloured(self, colours: Array) -> Array:
         """Paint it with one RGB colour per cell."""
         palette = np.vstack([np.ones(3), colours[:, :3]])
-        return np.asarray(palette[self.cells] * self.light[..., None] * 255, np.uint8)
+        lit = (255 * palette).astype(np.float32).take(self.cells, axis=0) * self.light[..., None]
+        return np.asarray(lit, np.uint8)
 
 
 def _seen_along_first_axis(volume: Array, scale: float) -> tuple[Array, Array]:
@@ -56,26 +58,40 @@ def _seen_along_first_axis(volume: Array, scale: float) -> tuple[Array, Array]:
         "edge",
     )
     light = (0.55 + 0.45 / np.sqrt(1 + sum(slope**2 for slope in np.gradient(smooth))))[1:-1, 1:-1]
-    pixel = (np.indices((_SIDE_PIXELS,) * 2) + 0.5 - _SIDE_PIXELS / 2) / scale
-    where = pixel + np.reshape(cells.shape, (2, 1, 1)) / 2 - 0.5
-    cells = _without_steps(ndimage.map_coordinates(cells, where, order=0, mode="grid-constant"))
-    return cells, np.where(
-        cells > 0, ndimage.map_coordinates(light, where, order=1, mode="nearest"), 1
+    pixel = (np.arange(_SIDE_PIXELS) + 0.5 - _SIDE_PIXELS / 2) / scale
+    down, across = (pixel + side / 2 - 0.5 for side in cells.shape)
+    nearest = (
+        (at.round().astype(int) + 1).clip(0, n + 1)
+        for at, n in zip((down, across), cells.shape, strict=True)
     )
+    enlarged = _without_steps(np.pad(cells, 1)[np.ix_(*nearest)])
+    rows, columns = (
+        (1 - np.abs(at.clip(0, n - 1)[:, None] - np.arange(n))).clip(0)
+        for at, n in zip((down, across), cells.shape, strict=True)
+    )
+    return enlarged, np.where(enlarged > 0, rows @ light @ columns.T, 1)
 
 
 def _without_steps(cells: Array) -> Array:
     """Round off enlarged voxels: each pixel takes the commonest cell near it."""
     padded = np.pad(cells, 1, "edge")
-    near = [
-        padded[y : y + cells.shape[0], x : x + cells.shape[1]] for y in range(3) for x in range(3)
-    ]
-    votes = np.array([sum((one == other).view(np.uint8) for other in near) for one in near])
-    return np.asarray(np.choose(votes.argmax(axis=0), near))
+    near = np.array(
+        [
+            padded[y : y + cells.shape[0], x : x + cells.shape[1]].ravel()
+            for y in range(3)
+            for x in range(3)
+        ]
+    )
+    mixed = np.flatnonzero((near != near[4]).any(axis=0))
+    smooth, near = near[4].copy(), near[:, mixed]
+    votes = (near[:, None] == near).sum(axis=1, dtype=np.uint8)
+    smooth[mixed] = near[votes.argmax(axis=0), np.arange(len(mixed))]
+    return np.asarray(smooth.reshape(cells.shape))
 
 
-def _unrolled(upright: Array) -> tuple[Array, Array]:
-    """Give the outermost cell in each direction from the centre, on Hammer's world map."""
+@cache
+def _world_map() -> tuple[Array, Array]:
+    """Mark the pixels of Hammer's projection, and give the (z, y, x) direction of each."""
     rows, columns = np.indices((_SIDE_PIXELS, 2 * _SIDE_PIXELS)) + 0.5
     up, across = (1 - 2 * rows / _SIDE_PIXELS) / 0.94, (columns / _SIDE_PIXELS - 1) / 0.94
     on_map = up**2 + across**2 < 1
@@ -92,16 +108,22 @@ def _unrolled(upright: Array) -> tuple[Array, Array]:
             np.cos(latitude) * np.sin(longitude),
         ]
     )
-    voxels = np.argwhere(upright > 0)
-    cells = np.zeros(on_map.shape, upright.dtype)
-    if len(voxels):
-        centre = voxels.mean(axis=0)
-        reach = np.linalg.norm(voxels - centre, axis=1).max()
+    return on_map, rays.astype(np.float32)
+
+
+def _unrolled(upright: Array) -> tuple[Array, Array]:
+    """Give the outermost cell in each direction from the centre, on a world map."""
+    (on_map, rays), padded = _world_map(), np.pad(upright, 1)
+    cells, voxels = np.zeros(on_map.shape, upright.dtype), np.argwhere(padded[::2, ::2, ::2]).T * 2
+    if voxels.size:
+        centre = voxels.mean(axis=1, keepdims=True).astype(np.float32)
+        reach = np.sqrt(((voxels - centre) ** 2).sum(axis=0).max()) + 2
         seen, waiting = np.zeros(rays.shape[1], upright.dtype), np.arange(rays.shape[1])
-        for distance in np.arange(reach, 0, -1.5):
-            at = centre[:, None] + distance * rays[:, waiting]
-            seen[waiting] = ndimage.map_coordinates(upright, at, order=0, mode="grid-constant")
-            waiting = waiting[seen[waiting] == 0]
+        for distance in np.arange(reach, 0, -1.5).tolist():
+            at = (centre + 0.5 + distance * rays).astype(np.intp)
+            found = padded.take(np.ravel_multi_index(tuple(at), padded.shape, mode="clip"))
+            seen[waiting] = found
+            waiting, rays = waiting[found == 0], rays.compress(found == 0, axis=1)
         cells[on_map] = seen
     return _without_steps(cells), np.ones(cells.shape)
 

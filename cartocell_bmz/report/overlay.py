@@ -1,8 +1,9 @@
 """Labels over the image, in all three planes."""
 
+from colorsys import hsv_to_rgb
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from skimage.color import hsv2rgb
 
 from cartocell_bmz.grid import Array, VoxelSize
 
@@ -12,6 +13,7 @@ _PLANES = ("x-y", "x-z, first slice up", "y-z")
 _NARROWEST_PANEL = 120
 _LUMEN_COLOUR = (0.25, 0.45, 1.0)
 _GOLDEN_RATIO = 0.618034
+_HUES = 233
 
 
 class Sections:
@@ -29,7 +31,7 @@ class Sections:
 
     def plain(self, axis: int) -> Image.Image:
         """Draw the image alone."""
-        return _picture(np.dstack([self._grey(axis)] * 3))
+        return _picture(self._grey(axis))
 
     def labelled(self, axis: int) -> Image.Image:
         """Draw cells over the image, and lumens in blue."""
@@ -37,7 +39,7 @@ class Sections:
         ids = self._resized(
             np.where(lumens > 0, -1, cells.astype(int)), axis, Image.Resampling.NEAREST
         )
-        return _picture(_tinted(self._grey(axis), ids.astype(int)))
+        return _picture(_tinted(self._grey(axis), ids.astype(np.int32)))
 
     def _grey(self, axis: int) -> Array:
         return self._resized(self._brightness[axis], axis, Image.Resampling.BILINEAR)
@@ -74,7 +76,8 @@ def _plane(volume: Array, centre: list[int], axis: int) -> Array:
 
 
 def _centre(mask: Array) -> list[int]:
-    profiles = [mask.sum(axis=others) + 1e-9 for others in ((1, 2), (0, 2), (0, 1))]
+    rows, columns = mask.sum(axis=2, dtype=np.int32), mask.sum(axis=0, dtype=np.int32)
+    profiles = [p + 1e-9 for p in (rows.sum(axis=1), rows.sum(axis=0), columns.sum(axis=0))]
     return [round(np.average(np.arange(len(p)), weights=p)) for p in profiles]
 
 
@@ -88,14 +91,14 @@ def _brightness(channels: Array, centre: list[int]) -> list[Array]:
 
 
 def _tinted(grey: Array, ids: Array) -> Array:
-    colours = hsv2rgb(
-        np.dstack([ids * _GOLDEN_RATIO % 1, np.full(ids.shape, 0.8), np.ones(ids.shape)])
+    palette = np.array([hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.8, 1) for n in range(_HUES)], "f4")
+    colours = np.vstack([palette, _LUMEN_COLOUR], dtype="f4").take(
+        np.where(ids < 0, -1, ids % _HUES), 0
     )
-    colours[ids < 0] = _LUMEN_COLOUR
     padded = np.pad(ids, 1, mode="edge")
     sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
     on_edge = np.any([side != ids for side in sides], axis=0)
-    opacity = np.select([ids == 0, on_edge & (ids > 0)], [0, 0.9], 0.25)[..., None]
+    opacity = np.select([ids == 0, on_edge & (ids > 0)], [0, 0.9], 0.25).astype("f4")[..., None]
     return np.asarray(grey[..., None] * (1 - opacity) + colours * opacity)
 
 

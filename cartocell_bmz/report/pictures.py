@@ -3,14 +3,17 @@
 import base64
 import io
 
+import imagecodecs
+import numpy as np
 from PIL import Image
 
+from cartocell_bmz.grid import Array
 
-def png_bytes(picture: Image.Image) -> bytes:
-    """Encode with light compression, which is several times as quick as the usual."""
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=3)
-    return file.getvalue()
+
+def png_bytes(picture: Image.Image | Array) -> bytes:
+    """Encode with light compression, which is several times as quick as Pillow's."""
+    pixels = np.ascontiguousarray(picture)
+    return bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.SUB))
 
 
 def jpeg_text(picture: Image.Image) -> str:

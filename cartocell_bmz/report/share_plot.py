@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.report.canvas import INK, Canvas, Panel, group_colour, shortened
+from cartocell_bmz.report.canvas import Canvas, Panel, group_colour, shortened
 
 _PANELS_IN_A_ROW = 4
 
@@ -29,6 +29,6 @@ def draw_shares(shares: pd.DataFrame, groups: Sequence[str]) -> Canvas:
                 *panel.at([place] * 2, whole[["share_low", "share_high"]].to_numpy(float) * 100)
             )
             spread = place + np.linspace(-0.25, 0.25, len(cultures) + 2)[1:-1]
-            canvas.dots(*panel.at(spread, cultures), "white", 14, edgecolors=INK, linewidths=0.7)
+            canvas.dots(*panel.at(spread, cultures), "white", 14, edge=0.7)
         panel.frame("", "Spheroids (%)", [shortened(name, 18) for name in conditions])
     return canvas

@@ -33,8 +33,12 @@ class CystView(BaseModel):
         )
 
 
-def cyst_boxes(labels: Array, cells: pd.DataFrame) -> list[tuple[Array, Array, Array]]:
-    """Give each cyst's cell ids, and the first and one past the last voxel of its bounding box."""
+CystBoxes = list[tuple[Array, Array, Array]]
+"""Each cyst's cell ids, and the first and one past the last voxel of its bounding box."""
+
+
+def cyst_boxes(labels: Array, cells: pd.DataFrame) -> CystBoxes:
+    """Find the cysts of an image's table of cells."""
     runs = Runs.of(labels)
     cyst_of = np.zeros(runs.label.max(initial=0) + 1, int)
     cyst_of[cells["cell"].to_numpy(int)] = cells["cyst"].to_numpy(int)
@@ -46,13 +50,15 @@ def cyst_boxes(labels: Array, cells: pd.DataFrame) -> list[tuple[Array, Array, A
 
 
 def view_cysts(
-    channels: Array | None, labels: Array, lumens: Array, cells: pd.DataFrame, voxel_size: VoxelSize
+    channels: Array | None, labels: Array, lumens: Array, boxes: CystBoxes, voxel_size: VoxelSize
 ) -> list[CystView]:
-    """Picture each cyst. `channels` is (channel, z, y, x), and `cells` the image's table."""
+    """Picture each cyst. `channels` is (channel, z, y, x)."""
     views, margin = [], np.ceil(_MARGIN_UM / np.array(voxel_size)).astype(int)
-    for ids, low, high in cyst_boxes(labels, cells):
+    for ids, low, high in boxes:
         box = tuple(map(slice, np.maximum(low - margin, 0), high + margin))
-        own = np.where(np.isin(labels[box], ids), labels[box], 0)
+        row_of = np.zeros(ids.max() + 2, "<u2")
+        row_of[ids] = np.arange(1, len(ids) + 1).clip(max=2**16 - 1)
+        own = labels[box] * (row_of.take(labels[box], mode="clip") > 0)
         image = None if channels is None else channels[:, *box]
         sections = Sections(image, own, lumens[box], voxel_size, _THUMBNAIL_SIDE)
         above, side = (jpeg_text(sections.labelled(axis)) for axis in (0, 1))
@@ -63,8 +69,8 @@ def view_cysts(
             (start + np.arange(step / 2, max(e, step), step) / size).astype(int).clip(max=end - 1)
             for start, end, e, size in zip(low, high, extent, voxel_size, strict=True)
         ]
-        small = labels[np.ix_(*taken)]
-        rows = np.where(np.isin(small, ids), np.searchsorted(ids, small) + 1, 0).clip(max=2**16 - 1)
-        volume = base64.b64encode(zlib.compress(rows.astype("<u2").tobytes())).decode()
+        z, y, x = taken
+        rows = row_of.take(labels[z[:, None], y].take(x, axis=2), mode="clip")
+        volume = base64.b64encode(zlib.compress(rows.tobytes(), 5)).decode()
         views.append(CystView(from_above=above, from_side=side, shape=rows.shape, volume=volume))
     return views

@@ -1,5 +1,6 @@
 """A polarity package and an engine together: a spheroid in, the votes for its group out."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,17 @@ from cartocell_bmz.polarity.picture import network_input, variants
 from cartocell_bmz.polarity.rated import Seen
 from cartocell_bmz.polarity.trees import Forests
 from cartocell_bmz.runtime.description import ClassifierDescription
-from cartocell_bmz.runtime.engine import Engine
+from cartocell_bmz.runtime.engine import Compute, Engine, open_engine
 from cartocell_bmz.runtime.package import Package, open_any_package
 
 
 class Classifier:
     """A loaded polarity model: bagged trees on the features, and a CNN on the picture."""
 
-    def __init__(
-        self, package: Package[ClassifierDescription], device: Device = "auto", threads: int = 0
-    ) -> None:
+    def __init__(self, package: Package[ClassifierDescription], compute: Compute) -> None:
         self.package, self.description = package, package.description
-        self.engine = Engine(package.read(self.description.weights.onnx), device, threads)
+        self._weights = package.read(self.description.weights.onnx)
+        self.compute = compute.resolved(self._weights)
         try:
             self.forests = TypeAdapter(Forests).validate_json(package.read(self.description.trees))
         except ValidationError as error:
@@ -32,6 +32,11 @@ class Classifier:
                 f"The trees of '{self.description.name}' are damaged ({explain(error)}). "
                 "Get the package again."
             ) from error
+
+    @cached_property
+    def engine(self) -> Engine:
+        """The loaded CNN. It is too small a part of the work to be worth running in 16 bits."""
+        return open_engine(self._weights, self.compute)
 
     def vote(self, seen: Seen) -> Votes:
         """Ask every classifier. The CNN sees each colouring of the stains, and its mirror."""
@@ -70,4 +75,4 @@ def open_classifier_package(model: str | Path) -> Package[ClassifierDescription]
 
 def load_classifier(model: str | Path = "polarity", device: Device = "auto") -> Classifier:
     """Load a polarity model by name or path."""
-    return Classifier(open_classifier_package(model), device)
+    return Classifier(open_classifier_package(model), Compute(device))

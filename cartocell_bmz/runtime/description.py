@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from cartocell_bmz.grid import Shape
+from cartocell_bmz.grid import Shape, VoxelSize
 from cartocell_bmz.runtime.processing import Step
 from cartocell_bmz.segment.maps import OFFSETS
 
@@ -16,6 +16,8 @@ _MAPS_NEEDED = {
     "biapy": {"interior", "contour", "region"},
 }
 _USUAL_TILE_SIDE = 80
+OUR_ORDER = ("batch", "channel", "z", "y", "x")
+
 _LARGEST_TILE_SIDE = 512
 
 
@@ -77,6 +79,11 @@ class Use(BaseModel):
     """If given, the network also takes smaller tiles whose z, y and x are multiples of this."""
     largest_tile: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """With a `size_step`, a tile larger than the declared one, which wastes less on halos."""
+
+    def grid_for(self, cell_size: float) -> VoxelSize:
+        """Give the voxels on which cells of this size look as the model's own do."""
+        z, y, x = (step * cell_size / self.cell_size_um for step in self.voxel_size_um)
+        return z, y, x
 
 
 class _Config(BaseModel):

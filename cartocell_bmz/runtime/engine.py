@@ -1,103 +1,74 @@
-"""ONNX Runtime on the CPU or on CUDA, with no silent change from one to the other."""
+"""Choosing what runs a network, with no silent change from one device to another."""
 
-import ctypes
-import os
-import sys
-from typing import get_args
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Protocol, get_args
 
-import onnxruntime
-
-from cartocell_bmz.choices import Device
+from cartocell_bmz.choices import Device, EngineName, Precision
 from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.grid import Array
-
-_CUDA = "CUDAExecutionProvider"
-_ONLY_FATAL = 4
+from cartocell_bmz.runtime.cuda import cuda_problem
 
 
-class Engine:
-    """One loaded network.
+class OutOfDeviceMemoryError(CartoCellError):
+    """The batch was too large for the GPU."""
 
-    Attributes
-    ----------
-    device
-        `cpu` or `cuda`: where it really runs.
-    why_not_cuda
-        The cause, if CUDA was tried and could not be used.
-    """
 
-    name = f"onnxruntime {onnxruntime.__version__}"
-    precision = "float32"
+class Engine(Protocol):
+    """One loaded network. Several threads may call it."""
 
-    def __init__(self, weights: bytes, device: Device, threads: int = 0) -> None:
-        if device not in get_args(Device):
-            raise UsageError(f"The device must be auto, cpu or cuda, not '{device}'.")
-        self.why_not_cuda: str | None = None
-        if device != "cpu":
-            try:
-                self._session, self.device = _cuda_session(weights, threads), "cuda"
-                return
-            except CartoCellError as error:
-                if device == "cuda":
-                    raise UsageError(f"Cannot use CUDA: {error}. Or give --device cpu.") from error
-                self.why_not_cuda = str(error)
-        self._session, self.device = _session(weights, ["CPUExecutionProvider"], threads), "cpu"
+    name: str
+    device: str
+    precision: str
 
     def __call__(self, tensor: Array) -> Array:
         """Run the network on one float32 tensor."""
-        try:
-            output: Array = self._session.run(None, {self._session.get_inputs()[0].name: tensor})[0]
-        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
-            raise CartoCellError(f"The network failed on {self.device}: {error}") from error
-        return output
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where and how a network is to run."""
+
+    device: Device = "auto"
+    engine: EngineName = "auto"
+    precision: Precision = "auto"
+    threads: int = 0
+    """0 takes all cores."""
+    why_not_cuda: str | None = None
+
+    def resolved(self, weights: bytes) -> "Compute":
+        """Settle the device and the engine, or say why the ones asked for cannot be had."""
+        for name, kind in (("device", Device), ("engine", EngineName), ("precision", Precision)):
+            if getattr(self, name) not in get_args(kind):
+                raise UsageError(f"The {name} must be one of {', '.join(get_args(kind))}.")
+        if self.engine == "openvino" and (self.device == "cuda" or not find_spec("openvino")):
+            raise UsageError(
+                "OpenVINO runs on the CPU, on x86-64 Linux and Windows. Give --engine onnxruntime."
+            )
+        problem = self.why_not_cuda
+        if self.device != "cpu" and self.engine != "openvino":
+            if not (problem := cuda_problem(weights)):
+                return replace(self, device="cuda", engine="onnxruntime")
+            if self.device == "cuda":
+                raise UsageError(f"Cannot use CUDA: {problem}. Or give --device cpu.")
+        is_openvino = self.engine != "onnxruntime" and find_spec("openvino")
+        engine: EngineName = "openvino" if is_openvino else "onnxruntime"
+        return replace(self, device="cpu", engine=engine, why_not_cuda=problem)
 
     def __str__(self) -> str:
         return self.device + (f" (not CUDA: {self.why_not_cuda})" if self.why_not_cuda else "")
 
 
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+REFERENCE = Compute("cpu", "onnxruntime", "float32")
+"""The package exactly as it is published."""
 
 
-def _session(weights: bytes, providers: list[object], threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ONLY_FATAL
-    # Left to itself it counts the computer's cores, not those that a cluster job was given.
-    is_confined = usable_cores() < (os.cpu_count() or 1)
-    options.intra_op_num_threads = threads or (usable_cores() if is_confined else 0)
-    # Idle threads would otherwise take cores from the watershed that follows.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
-        session = onnxruntime.InferenceSession(weights, options, providers, enable_fallback=False)
-    except Exception as error:  # As in `Engine.__call__`.
-        raise CartoCellError(f"ONNX Runtime cannot load the network: {error}") from error
-    session.disable_fallback()
-    return session
+def open_engine(weights: bytes, compute: Compute, *, halved: bool = False) -> Engine:
+    """Load a network for a resolved `compute`. `halved` takes 16 bits, where that is quicker."""
+    if compute.engine == "openvino":
+        from cartocell_bmz.runtime.openvino_engine import OpenVinoEngine
 
+        return OpenVinoEngine(weights, compute.threads, halved=halved)
+    from cartocell_bmz.runtime.onnx_engine import OnnxEngine
 
-def _cuda_session(weights: bytes, threads: int) -> onnxruntime.InferenceSession:
-    if _CUDA not in onnxruntime.get_available_providers():
-        raise CartoCellError(
-            "this build of ONNX Runtime has no CUDA support; on x86-64 Linux or Windows, uninstall "
-            "onnxruntime and onnxruntime-gpu, then install onnxruntime-gpu alone"
-        )
-    if not _has_nvidia_driver():
-        raise CartoCellError("no NVIDIA driver was found")
-    onnxruntime.preload_dlls()
-    # TF32 would make a GPU's labels differ from a CPU's.
-    session = _session(weights, [(_CUDA, {"use_tf32": 0})], threads)
-    # ONNX Runtime lists CUDA as available even where it goes on to use the CPU.
-    if _CUDA not in session.get_providers():
-        raise CartoCellError(
-            "ONNX Runtime could not start CUDA 13 and cuDNN 9; the `gpu` extra installs them"
-        )
-    return session
-
-
-def _has_nvidia_driver() -> bool:
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
+    return OnnxEngine(weights, compute.device, compute.threads, halved=halved)

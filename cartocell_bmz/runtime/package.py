@@ -1,25 +1,31 @@
 """Finding, reading and zipping model packages. Nothing in a package is unpacked or executed."""
 
 import hashlib
+import io
 import re
 import zipfile
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import yaml
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
 from cartocell_bmz.errors import UsageError, explain
+from cartocell_bmz.grid import Array
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.runtime.archive import read_files
 from cartocell_bmz.runtime.description import (
+    OUR_ORDER,
     AnyDescription,
     ClassifierDescription,
     Description,
     File,
+    Tensor,
 )
 
 BUNDLED = ("cysts", "polarity")
@@ -65,7 +71,7 @@ class Package(Generic[_Kind]):
         """Give one file's bytes."""
         return self.contents[file.source]
 
-    @property
+    @cached_property
     def checksums(self) -> dict[str, str]:
         """SHA-256 of the two files that decide what the model predicts."""
         names = ("rdf.yaml", self.description.weights.onnx.source)
@@ -106,6 +112,19 @@ def check_checksum(contents: dict[str, bytes], name: str, sha256: str | None, or
         raise UsageError(
             f"{origin}: {name} is missing or differs from its checksum. Get the package again."
         )
+
+
+def load_test_tensor(package: Package[Any], tensor: Tensor) -> Array:
+    """Load a test tensor as (channel, z, y, x)."""
+    try:
+        values = np.lib.format.read_array(io.BytesIO(package.read(tensor.test_tensor)))
+        ordered = values.transpose([tensor.order.index(axis) for axis in OUR_ORDER])
+        return np.asarray(ordered[0], np.float32)
+    except (ValueError, TypeError, IndexError, MemoryError) as error:
+        raise UsageError(
+            f"{tensor.test_tensor.source} in '{package.description.name}' is not an array of "
+            "numbers with five axes. Get the package again."
+        ) from error
 
 
 def user_model_folder() -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from scipy.special import expit
 
-from cartocell_bmz.grid import Array
+from cartocell_bmz.grid import Array, percentiles
 
 
 class _Arguments(BaseModel):
@@ -58,7 +58,7 @@ class _ScaleRange(BaseModel):
 
     def __call__(self, values: Array) -> Array:
         ends = [self.kwargs.min_percentile, self.kwargs.max_percentile]
-        low, high = np.percentile(values, ends).tolist()
+        low, high = percentiles(values, ends)
         return np.asarray((values - low) / (high - low + self.kwargs.eps))
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from cartocell_bmz.grid import Array, Shape
 
+_IN_ONE_PASS = 1.6
+
 
 @dataclass(frozen=True)
 class _Span:
@@ -24,12 +26,18 @@ def run_tiled(
     tile: Shape,
     halo: Shape,
     size_step: Shape | None = None,
+    batch: int = 1,
 ) -> Array:
-    """Apply a (z, y, x) to (channel, z, y, x) `network` to all of `stack`.
+    """Apply a (tile, z, y, x) to (tile, channel, z, y, x) `network` to all of `stack`.
 
     With a `size_step`, tiles shrink to what the stack needs and start on multiples of the step,
-    so that overlapping tiles pool the same voxels.
+    so that overlapping tiles pool the same voxels. A stack of about one tile's volume is one tile.
     """
+    if size_step:
+        d, h, w = (
+            -(-side // step) * step for side, step in zip(stack.shape, size_step, strict=True)
+        )
+        tile = (d, h, w) if d * h * w <= _IN_ONE_PASS * math.prod(tile) else tile
     plans = [
         _spans(stack.shape[axis], tile[axis], halo[axis], size_step[axis] if size_step else None)
         for axis in range(3)
@@ -38,20 +46,24 @@ def run_tiled(
         (0, spans[-1].where.stop - size) for spans, size in zip(plans, stack.shape, strict=True)
     ]
     padded = np.pad(stack, padding, mode="symmetric")
-    maps = np.zeros(0, np.float32)
-    for z, y, x in product(*plans):
-        output = network(padded[z.where, y.where, x.where])
+    tiles, maps = list(product(*plans)), np.zeros(0, np.float32)
+    within = (slice(None), *map(slice, stack.shape))
+    if len(tiles) == 1:
+        return network(padded[None])[0][within]
+    for some in (tiles[start : start + batch] for start in range(0, len(tiles), batch)):
+        outputs = network(np.stack([padded[z.where, y.where, x.where] for z, y, x in some]))
         if not maps.size:
-            maps = np.zeros((len(output), *padded.shape), np.float32)
-        weights = z.weights[:, None, None] * y.weights[:, None] * x.weights
-        maps[:, z.where, y.where, x.where] += output * weights
-    return maps[:, *map(slice, stack.shape)]
+            maps = np.zeros((outputs.shape[1], *padded.shape), np.float32)
+        for output, (z, y, x) in zip(outputs, some, strict=True):
+            output *= z.weights[:, None, None] * y.weights[:, None] * x.weights
+            maps[:, z.where, y.where, x.where] += output
+    return maps[within]
 
 
 def _spans(length: int, tile: int, halo: int, size_step: int | None) -> list[_Span]:
     step = size_step or 1
     length = math.ceil(length / step) * step
-    count = max(1, math.ceil((length - 2 * halo) / (tile - 2 * halo)))
+    count = 1 if length <= tile else math.ceil((length - 2 * halo) / (tile - 2 * halo))
     if size_step:
         tile = math.ceil((length + (count - 1) * 2 * halo) / (count * step)) * step
     length = max(length, tile)

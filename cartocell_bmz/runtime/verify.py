@@ -12,9 +12,8 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from cartocell_bmz.errors import CartoCellError, UsageError, explain
 from cartocell_bmz.grid import Array
 from cartocell_bmz.runtime.classifier import Classifier
-from cartocell_bmz.runtime.description import Tensor
-from cartocell_bmz.runtime.model import OUR_ORDER, Model
-from cartocell_bmz.runtime.package import Package, read_rdf
+from cartocell_bmz.runtime.model import Model
+from cartocell_bmz.runtime.package import Package, load_test_tensor, read_rdf
 
 TOLERANCE = 1e-3
 
@@ -41,19 +40,6 @@ class _Declared(BaseModel):
         ),
         validation_alias=AliasPath("config", "bioimageio", "reproducibility_tolerance", 0),
     )
-
-
-def load_test_tensor(package: Package[Any], tensor: Tensor) -> Array:
-    """Load a test tensor as (channel, z, y, x)."""
-    try:
-        values = np.lib.format.read_array(io.BytesIO(package.read(tensor.test_tensor)))
-        ordered = values.transpose([tensor.order.index(axis) for axis in OUR_ORDER])
-        return np.asarray(ordered[0], np.float32)
-    except (ValueError, TypeError, IndexError, MemoryError) as error:
-        raise UsageError(
-            f"{tensor.test_tensor.source} in '{package.description.name}' is not an array of "
-            "numbers with five axes. Get the package again."
-        ) from error
 
 
 def replay(model: Model) -> float:

@@ -6,9 +6,15 @@ A cell that was wrongly joined, split or made up contradicts some of that.
 
 import numpy as np
 from scipy.special import expit
-from skimage.segmentation import find_boundaries
 
-from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, ball_diameter
+from cartocell_bmz.grid import (
+    MDCK_CELL_SIZE,
+    WORKING_VOXEL_SIZE,
+    Array,
+    ball_diameter,
+    flat_steps,
+    percentiles,
+)
 from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
 
 # A logistic regression on simulated stacks: `python models/fit_confidence.py` prints it.
@@ -24,6 +30,8 @@ _WEIGHTS = {
     "log_outside": 0.07,
 }
 _BRIGHTEST_PERCENT = 2
+_SAMPLED_EVERY = 3
+"""A cell has a thousand voxels, so a third of them give the same means."""
 
 
 def doubt_of_cells(cells: Array, maps: Maps) -> Array:
@@ -36,12 +44,14 @@ def doubt_of_cells(cells: Array, maps: Maps) -> Array:
 def looks_unfamiliar(stack: Array, maps: Maps) -> bool:
     """Say whether what is bright in a crop is something other than cell outlines."""
     sparse, unfamiliar = stack[::2, ::2, ::2], maps["unfamiliar"][::2, ::2, ::2]
-    return bool(unfamiliar[sparse >= np.percentile(sparse, 100 - _BRIGHTEST_PERCENT)].mean() > 0.5)
+    return bool(
+        unfamiliar[sparse >= percentiles(sparse, [100 - _BRIGHTEST_PERCENT])[0]].mean() > 0.5
+    )
 
 
 def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
     """Measure, for each id from 0, the things that tell wrong cells from right ones."""
-    where = np.nonzero(cells)
+    where = np.unravel_index(np.flatnonzero(cells > 0)[::_SAMPLED_EVERY], cells.shape)
     owner, count = cells[where], int(cells.max()) + 1
     voxels = np.maximum(np.bincount(owner, minlength=count), 1)
 
@@ -51,13 +61,13 @@ def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
         total = np.bincount(owner[among], values[among], count)
         return np.asarray(total / np.maximum(np.bincount(owner[among], minlength=count), 1))
 
-    diameter = ball_diameter(voxels * np.prod(WORKING_VOXEL_SIZE))
+    diameter = ball_diameter(_SAMPLED_EVERY * voxels * np.prod(WORKING_VOXEL_SIZE))
     centroid = np.column_stack([mean(axis) for axis in where])
     miss = np.linalg.norm(
         (voted_centres(maps, where) - centroid[owner]) * WORKING_VOXEL_SIZE, axis=1
     )
     too_large = np.log2(diameter / MDCK_CELL_SIZE) - mean(octaves(maps["size"][where]))
-    on_rim, contour = find_boundaries(cells, connectivity=1)[where], maps["contour"][where]
+    on_rim, contour = _is_on_rim(cells, where), maps["contour"][where]
     depth = maps["distance"][where]
     return {
         "log_scatter": np.log(mean(miss) / diameter + 0.01),
@@ -70,3 +80,11 @@ def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
         "log_outside": np.log(1.002 - mean(maps["region"][where])),
         "unfamiliar": mean(maps["unfamiliar"][where]),
     }
+
+
+def _is_on_rim(cells: Array, where: tuple[Array, ...]) -> Array:
+    padded = np.pad(cells, 1, "edge")
+    steps = flat_steps(padded)
+    index = sum((at + 1) * step for at, step in zip(where, steps, strict=True))
+    beside = [padded.take(index + step) for step in (*steps, *-steps)]
+    return np.asarray((padded.take(index) != beside).any(axis=0))

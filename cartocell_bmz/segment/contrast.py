@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import SATURATED_PERCENT, Array
+from cartocell_bmz.grid import SATURATED_PERCENT, Array, percentiles
 from cartocell_bmz.segment.prepare import stretch_contrast
 from cartocell_bmz.segment.resample import resample_image
 
@@ -23,7 +23,7 @@ def levelled(stack: Array, is_empty: Array) -> Array:
     slopes = np.linalg.lstsq(design, resample_image(stack, is_empty.shape)[is_empty])[0][:3]
     # A cyst's own haze tilts the fit a little, and is no background.
     if np.abs(slopes).sum() < _SLOPE_WORTH_REMOVING * np.ptp(
-        np.percentile(stack[::2, ::2, ::2], _ENDS)
+        percentiles(stack[::2, ::2, ::2], _ENDS)
     ):
         return stack
     z, y, x = (
@@ -49,7 +49,7 @@ def each_stretched(stack: Array, objects: Array) -> Array:
             for i, side in zip(index, boxes[number - 1], strict=True)
         ]
         own = nearest[np.ix_(*(i[n] for i, n in zip(index, near, strict=True)))] == number
-        levels[:, number] = np.percentile(stack[np.ix_(*near)][own] if own.any() else stack, _ENDS)
+        levels[:, number] = percentiles(stack[np.ix_(*near)][own] if own.any() else stack, _ENDS)
     low, span = levels[0], levels[1] - levels[0]
     # Without a limit, haze that was taken for an object would be raised to a cyst's level.
     span = np.maximum(span, max(span.max() / _MOST_CONTRAST_IN_A_CROP, 1e-30))

@@ -1,18 +1,21 @@
 """Probability maps to cells. Sizes are in voxels of the model's grid, so they scale with cells."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.maps import Maps
 from cartocell_bmz.segment.merge import Pieces
-from cartocell_bmz.segment.voronoi import fill_to_nearest, without_small
+from cartocell_bmz.segment.voronoi import fill_to_nearest
 
+_USED = ("contour", "region", "lumen", "distance", "size")
+_MARGIN = 4
 _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
 _LEAST_MEAN_REGION = 0.8
@@ -28,44 +31,72 @@ _DEPTH_IN_FLOODING = 0.3
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
     """Flood from the peaks of the distance map, then join the pieces that make one cell."""
+    is_tissue = maps["region"] > 0.5
+    cells = np.zeros(is_tissue.shape, np.int32)
+    if is_tissue.any():
+        box = box_round([box_of(is_tissue)], _MARGIN, cells.shape)
+        cells[box] = _cells({name: maps[name][box].copy() for name in _USED}, voxel_size)
+    return cells
+
+
+def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
     pieces = _flooded(maps)
-    cells = Pieces.of(pieces, maps).owners()[pieces]
+    inside = np.flatnonzero(pieces)
+    owners = Pieces.of(pieces, maps).owners()
+    ids = owners[pieces.take(inside)]
+    sizes, lumen = (np.bincount(ids, w, len(owners)) for w in (None, maps["lumen"].take(inside)))
     # A lumen as small as a cell looks much like one, so less than an even chance will do.
-    ids = cells.ravel()
-    cells *= (np.bincount(ids, maps["lumen"].ravel()) <= _LIKELY_LUMEN * np.bincount(ids))[cells]
+    owners *= (lumen <= _LIKELY_LUMEN * sizes)[owners]
     # A piece of region with no core is haze or debris, not part of some distant cell.
-    territory = (cells > 0) | _gaps_between_cells(cells > 0, maps)
-    return fill_to_nearest(without_small(cells, _SMALLEST_CELL), territory, voxel_size)
+    tissue = (owners > 0).take(pieces)
+    cells = (owners * (sizes >= _SMALLEST_CELL)[owners]).take(pieces)
+    return fill_to_nearest(cells, tissue | _gaps_between_cells(tissue, maps), voxel_size)
 
 
 def _flooded(maps: Maps) -> Array:
     """Cut the tissue into pieces, so finely that none should span two cells."""
     region = _sure_tissue(maps["region"])
     depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)
-    peaks = region & (depth > _SEED_LEVEL) & (depth == ndimage.maximum_filter(depth, 3))
+    peaks = _peaks(depth, region & (depth > _SEED_LEVEL))
     wall = maps["contour"] - _DEPTH_IN_FLOODING * maps["distance"]
     return np.asarray(watershed(wall, ndimage.label(peaks)[0], mask=region))
 
 
+def _peaks(values: Array, among: Array) -> Array:
+    """Mark voxels that no neighbour exceeds. Each of the 26 leaves fewer to look at."""
+    padded, marked = np.pad(values, 1), np.pad(among, 1)
+    index = np.flatnonzero(marked)
+    for step in np.array(list(product((-1, 0, 1), repeat=3))) @ flat_steps(padded):
+        index = index[padded.take(index) >= padded.take(index + step)]
+    marked.fill(False)
+    marked.put(index, True)
+    return marked[1:-1, 1:-1, 1:-1]
+
+
 def _sure_tissue(region: Array) -> Array:
     """Keep the pieces that are as large as a cell, and that the network does not merely suspect."""
-    pieces, _ = ndimage.label(region > 0.5)
-    inside = pieces > 0
+    inside = region > 0.5
+    pieces, _ = ndimage.label(inside)
     sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
-    return np.asarray(((sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes))[pieces])
+    return np.take((sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes), pieces)
 
 
 def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:
     """Find the holes that are specks, that are small and unlike a lumen, or have no lining."""
     holes = cavities(tissue)
-    sizes = np.bincount(holes.ravel())
-    unlike_lumen = np.bincount(holes.ravel(), maps["lumen"].ravel()) < 0.25 * sizes
-    rim = (holes > 0) & ndimage.binary_dilation(tissue)
-    lining, faces = (np.bincount(holes[rim], v, len(sizes)) for v in (maps["contour"][rim], None))
+    index = np.flatnonzero(holes)
+    hole = holes.take(index)
+    sizes = np.bincount(hole, minlength=1)
+    unlike_lumen = np.bincount(hole, maps["lumen"].take(index), 1) < 0.25 * sizes
+    rim = np.any(
+        [tissue.take(index + s * step) for step in flat_steps(holes) for s in (-1, 1)], axis=0
+    )
+    contour = maps["contour"].take(index[rim])
+    lining, faces = (np.bincount(hole[rim], v, len(sizes)) for v in (contour, None))
     is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _LARGEST_GAP))
     is_gap |= lining < _FAINTEST_LINING * faces
     is_gap[0] = False
-    return np.asarray(is_gap[holes])
+    return np.asarray(is_gap.take(holes))
 
 
 DECODERS: dict[str, Callable[[Maps, VoxelSize], Array]] = {

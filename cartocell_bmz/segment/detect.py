@@ -12,6 +12,7 @@ from skimage.draw import polygon2mask
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
+from cartocell_bmz.cores import in_threads
 from cartocell_bmz.grid import Array, Shape
 from cartocell_bmz.segment.resample import resample_image
 
@@ -24,9 +25,11 @@ _THINNEST_OBJECT = 2.0
 _NECK_DEPTH = 1.5
 
 
-def find_texture(channels: Sequence[Array], coarse: Shape) -> Array:
+def find_texture(channels: Sequence[Array], coarse: Shape, threads: int = 1) -> Array:
     """Mark the voxels of the `coarse` grid that have the detail of tissue."""
-    texture = np.max([_texture_over_noise(channel, coarse) for channel in channels], axis=0)
+    texture = np.max(
+        [_texture_over_noise(channel, coarse, threads) for channel in channels], axis=0
+    )
     signal = np.sqrt((texture**2 - 1).clip(0))
     is_near_peak = signal > _SHARE_OF_NEARBY_PEAK * ndimage.maximum_filter(signal, _NEARBY)
     return np.asarray((texture > _ABOVE_NOISE) & is_near_peak)
@@ -46,18 +49,20 @@ def find_objects(textured: Array) -> Array:
     return objects
 
 
-def _texture_over_noise(channel: Array, coarse: Shape) -> Array:
+def _texture_over_noise(channel: Array, coarse: Shape, threads: int) -> Array:
     """Give the local strength of cell-wall-sized detail, in multiples of that of empty space."""
-    detail, grain = np.empty((2, *coarse), np.float32)
     fine, blocks = (coarse[0], 2 * coarse[1], 2 * coarse[2]), (coarse[1], 2, coarse[2], 2)
-    for z, plane in enumerate(resample_image(channel, fine)):
+
+    def powers(plane: Array) -> list[Array]:
         plane = plane - plane.min()
         smooth = ndimage.uniform_filter(plane, 2)
-        detail[z] = (
-            ((smooth - ndimage.uniform_filter(smooth, 5)) ** 2).reshape(blocks).mean(axis=(1, 3))
-        )
         checker = ndimage.correlate1d(ndimage.correlate1d(plane, [1, -2, 1], 0), [1, -2, 1], 1)
-        grain[z] = (checker**2).reshape(blocks).mean(axis=(1, 3))
+        parts = smooth - ndimage.uniform_filter(smooth, 5), checker
+        return [(part**2).reshape(blocks).mean(axis=1).mean(axis=2) for part in parts]
+
+    detail, grain = np.stack(
+        list(in_threads(powers, resample_image(channel, fine, threads), threads)), axis=1
+    )
     texture = np.sqrt(ndimage.gaussian_filter(detail, 1))
     # Black margins, as round a mosaic, are not the background.
     lit = texture[texture > 1e-4 * texture.max()]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, pair_keys
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, flat_steps, pair_keys
 from cartocell_bmz.segment.maps import Maps, octaves
 
 # Chosen for the best F1 on the real sets, and on simulated tissues that are in no test set.
@@ -37,9 +37,9 @@ class Pieces:
     @classmethod
     def of(cls, pieces: Array, maps: Maps) -> "Pieces":
         """Sum up a label image."""
-        where, count = np.nonzero(pieces), int(pieces.max()) + 1
-        owner = pieces[where]
-        summed = (None, octaves(maps["size"][where]), maps["distance"][where])
+        where, count = np.flatnonzero(pieces), int(pieces.max()) + 1
+        owner = pieces.take(where)
+        summed = (None, octaves(maps["size"].take(where)), maps["distance"].take(where))
         bodies = np.column_stack([np.bincount(owner, values, count) for values in summed])
         return cls(bodies.astype(float), _contacts(pieces, maps, count))
 
@@ -109,12 +109,13 @@ def _signs(first: list[float], second: list[float], contact: list[float]) -> dic
 
 def _contacts(pieces: Array, maps: Maps, count: int) -> dict[int, dict[int, Array]]:
     keys, values = [], []
-    for axis in range(3):
-        ids = np.moveaxis(pieces, axis, 0)
-        touching = (ids[:-1] != ids[1:]) & (ids[:-1] > 0) & (ids[1:] > 0)
-        keys.append(pair_keys(ids[:-1][touching], ids[1:][touching], count))
-        sides = (np.moveaxis(maps[name], axis, 0) for name in ("contour", "distance"))
-        values.append([(side[:-1][touching] + side[1:][touching]) / 2 for side in sides])
+    padded = np.pad(pieces, [(0, 1)] * 3)
+    flat, sides = padded.ravel(), [np.pad(maps[n], [(0, 1)] * 3) for n in ("contour", "distance")]
+    for step in flat_steps(padded):
+        near = np.flatnonzero(flat[:-step] != flat[step:])
+        near = near[(flat[near] > 0) & (flat[near + step] > 0)]
+        keys.append(pair_keys(flat[near], flat[near + step], count))
+        values.append([(side.take(near) + side.take(near + step)) / 2 for side in sides])
     pairs, index = np.unique(np.concatenate(keys), return_inverse=True)
     sums = np.column_stack([np.bincount(index, v) for v in (None, *np.concatenate(values, axis=1))])
     contacts: dict[int, dict[int, Array]] = defaultdict(dict)

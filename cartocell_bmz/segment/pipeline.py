@@ -1,5 +1,6 @@
 """One image to cells on its own grid."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -7,11 +8,12 @@ from functools import cache, partial
 import numpy as np
 
 from cartocell_bmz.errors import listed
-from cartocell_bmz.grid import Array, Shape, VoxelSize, ball_diameter
+from cartocell_bmz.grid import Array, Shape, VoxelSize, ball_diameter, nearest_voxels
 from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, UNFAMILIAR, Doubt
 from cartocell_bmz.measure.runs import Runs
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.confidence import doubt_of_cells, looks_unfamiliar
+from cartocell_bmz.segment.crops import Field
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.detect import (
     COARSE_IN_WORKING_VOXELS,
@@ -19,11 +21,13 @@ from cartocell_bmz.segment.detect import (
     find_texture,
     objects_from_outlines,
 )
-from cartocell_bmz.segment.field import Field, segment_field
+from cartocell_bmz.segment.field import segment_field
 from cartocell_bmz.segment.prepare import check_finite, check_voxel_size, working_shape
 from cartocell_bmz.segment.resample import resampled_shape
-from cartocell_bmz.segment.scale import corrected, find_cell_size, odd_channels
+from cartocell_bmz.segment.scale import Look, corrected, find_cell_size, odd_channels
 
+_SMALL_IMAGE = 130**3
+"""In voxels of the model's grid."""
 _SMALLEST_CYST = 1000
 """In voxels of the coarse grid: a ball of about three cells across."""
 
@@ -54,23 +58,34 @@ def find_cells(
         check_finite(channel)
 
     def coarse(size: float) -> Shape:
-        factor = size / use.cell_size_um * COARSE_IN_WORKING_VOXELS
-        z, y, x = (step * factor for step in use.voxel_size_um)
-        return resampled_shape(shape, voxel_size, (z, y, x))
+        return resampled_shape(shape, voxel_size, use.grid_for(size * COARSE_IN_WORKING_VOXELS))
 
     @cache
     def tissue(size: float) -> Array:
         if outlines:
             return objects_from_outlines(outlines, shape, coarse(size))
-        return find_texture(channels, coarse(size))
+        return find_texture(channels, coarse(size), model.threads)
+
+    @cache
+    def field(size: float) -> Field:
+        objects = tissue(size) if outlines else find_objects(tissue(size))
+        to_working = partial(working_shape, voxel_size=voxel_size, target=use.grid_for(size))
+        return Field(channels, objects, to_working, bool(outlines))
 
     def segment(size: float) -> _Attempt:
-        return _segment(channels, voxel_size, model, size, tissue(size), bool(outlines))
+        return _segment(field(size), model, first_look if size == use.cell_size_um else None)
 
-    is_given = cell_size is not None
+    is_given, first_look = cell_size is not None, None
     if not is_given:
-        where = tissue(max(use.cell_size_um, 4 * max(voxel_size[1:]))) > 0
-        cell_size = find_cell_size(channels, voxel_size, model.judge, where)
+        own = use.cell_size_um
+        # Most crops of one cyst are at the model's scale, and then one pass serves for both.
+        is_small = math.prod(coarse(own)) * COARSE_IN_WORKING_VOXELS**3 <= _SMALL_IMAGE
+        if is_small and model.judge is model and len(field(own).crops) == 1:
+            (crop,) = field(own).crops
+            crop.kept = crop.stack()
+            first_look = Look(crop.kept, model.probabilities(crop.kept))
+        where = tissue(max(own, 4 * max(voxel_size[1:]))) > 0
+        cell_size = find_cell_size(channels, voxel_size, model.judge, where, first_look)
     is_assumed, cell_size = cell_size is None, cell_size or use.cell_size_um
     attempt = segment(cell_size)
     if not is_given and not is_assumed:
@@ -113,33 +128,19 @@ class _Attempt:
         return np.asarray(ball_diameter(sure * np.prod(voxel_size)))
 
 
-def _segment(
-    channels: Sequence[Array],
-    voxel_size: VoxelSize,
-    model: Model,
-    cell_size: float,
-    tissue: Array,
-    is_drawn: bool,
-) -> _Attempt:
-    use, objects = model.description.use, tissue if is_drawn else find_objects(tissue)
-    to_working = partial(
-        working_shape,
-        voxel_size=voxel_size,
-        model_voxel_size=use.voxel_size_um,
-        scale=cell_size / use.cell_size_um,
-    )
-    is_unfamiliar = []
+def _segment(field: Field, model: Model, known: Look | None) -> _Attempt:
+    use, is_unfamiliar = model.description.use, []
 
     def decode(stack: Array) -> tuple[Array, Array]:
-        maps = model.probabilities(stack)
+        maps = known.maps if known and known.stack is stack else model.probabilities(stack)
         cells = DECODERS[use.decoder](maps, use.voxel_size_um)
         if model.judge is not model:
             maps = model.judge.probabilities(stack)
         is_unfamiliar.append(looks_unfamiliar(stack, maps))
         return cells, doubt_of_cells(cells, maps)
 
-    cells, rows, strays = segment_field(Field(channels, objects, to_working, is_drawn), decode)
-    return _Attempt(objects, cells, rows, strays, any(is_unfamiliar))
+    cells, rows, strays = segment_field(field, decode, model.threads)
+    return _Attempt(field.objects, cells, rows, strays, any(is_unfamiliar))
 
 
 def _notes(
@@ -161,12 +162,8 @@ def _notes(
 
 def _barren(objects: Array, cells: Array, voxel_size: VoxelSize) -> list[str]:
     """Place the objects that are as large as a cyst and hold no cell."""
-    centres = [
-        ((np.arange(n) + 0.5) * size / n).astype(int)
-        for n, size in zip(objects.shape, cells.shape, strict=True)
-    ]
     sizes = np.bincount(objects.ravel())
-    sizes[[0, *np.unique(objects[cells[np.ix_(*centres)] > 0])]] = 0
+    sizes[[0, *np.unique(objects[nearest_voxels(cells, objects.shape) > 0])]] = 0
     places = (
         np.argwhere(objects == n).mean(axis=0) + 0.5
         for n in np.flatnonzero(sizes >= _SMALLEST_CYST)

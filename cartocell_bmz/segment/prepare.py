@@ -8,7 +8,14 @@ from scipy import ndimage
 from scipy.special import ndtri
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import MDCK_CELL_SIZE, SATURATED_PERCENT, Array, Shape, VoxelSize
+from cartocell_bmz.grid import (
+    MDCK_CELL_SIZE,
+    SATURATED_PERCENT,
+    Array,
+    Shape,
+    VoxelSize,
+    percentiles,
+)
 from cartocell_bmz.memory import require_memory
 from cartocell_bmz.segment.resample import resampled_shape
 
@@ -17,12 +24,9 @@ _SMALLEST_VOXEL_UM = 0.005
 _NOISE_TOLERANCE = 0.02
 
 
-def working_shape(
-    shape: Sequence[int], voxel_size: VoxelSize, model_voxel_size: VoxelSize, scale: float
-) -> Shape:
-    """Give the shape on which cells `scale` times the model's look as the model's do."""
-    z, y, x = (step * scale for step in model_voxel_size)
-    working = resampled_shape(shape, voxel_size, (z, y, x))
+def working_shape(shape: Sequence[int], voxel_size: VoxelSize, target: VoxelSize) -> Shape:
+    """Give a crop's shape on the model's grid, if there is memory to segment it."""
+    working = resampled_shape(shape, voxel_size, target)
     extent = " x ".join(f"{n * step:.0f}" for n, step in zip(shape, voxel_size, strict=True))
     require_memory(math.prod(working) * _BYTES_PER_WORKING_VOXEL, f"Unbroken tissue of {extent} µm")
     return working
@@ -58,14 +62,14 @@ def is_featureless(stack: Array) -> bool:
 
 def _is_bell_shaped(stack: Array) -> bool:
     shares = np.array([0.005, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.995])
-    levels, normal = np.quantile(stack[::2], shares), ndtri(shares)
+    levels, normal = np.array(percentiles(stack[::2], (100 * shares).tolist())), ndtri(shares)
     expected = np.polyval(np.polyfit(normal, levels, 1), normal)
     return bool(np.abs(levels - expected).max() <= _NOISE_TOLERANCE * np.ptp(levels))
 
 
 def stretch_contrast(stack: Array) -> Array:
     """Map the paper's two percentiles to 0 and 1. A flat stack becomes all 0."""
-    low, high = np.percentile(stack, [SATURATED_PERCENT, 100 - SATURATED_PERCENT]).tolist()
+    low, high = percentiles(stack, [SATURATED_PERCENT, 100 - SATURATED_PERCENT])
     # Resampling leaves rounding errors in a flat stack, which must not become contrast.
     if high - low <= 1e-5 * abs(high):
         return np.zeros(stack.shape, np.float32)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from cartocell_bmz.cores import in_threads
 from cartocell_bmz.grid import Array, Shape, VoxelSize, multiply_axes
 
 _SMOOTHING_VOXELS = 0.5
@@ -16,12 +17,19 @@ def resampled_shape(shape: Sequence[int], source: VoxelSize, target: VoxelSize) 
     return z, y, x
 
 
-def resample_image(stack: Array, shape: Sequence[int]) -> Array:
+def resample_image(stack: Array, shape: Sequence[int], threads: int = 1) -> Array:
     """Interpolate linearly where `shape` is finer, and average where it is coarser."""
     if stack.shape == tuple(shape):
         return stack.astype(np.float32)
     along_z, along_y, along_x = map(_weights, stack.shape, shape)
-    # Plane by plane, so that a large stack is never held as floats.
+
+    def pooled(weights: Array) -> Array:
+        plane = sum(stack[z].astype(np.float32) * weights[z] for z in np.flatnonzero(weights))
+        return np.asarray(along_y @ plane @ along_x.T)
+
+    # Plane by plane, so that a large stack is never held as floats. The fewer planes go first.
+    if shape[0] < len(stack):
+        return np.stack(list(in_threads(pooled, along_z, threads)))
     planes = np.stack([along_y @ plane.astype(np.float32) @ along_x.T for plane in stack])
     return np.asarray(np.tensordot(along_z, planes, axes=1))
 

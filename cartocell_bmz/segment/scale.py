@@ -13,7 +13,7 @@ from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.runtime.description import Use
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.confidence import looks_unfamiliar
-from cartocell_bmz.segment.maps import octaves
+from cartocell_bmz.segment.maps import Maps, octaves
 from cartocell_bmz.segment.prepare import is_featureless, stretch_contrast
 from cartocell_bmz.segment.resample import resample_image, resampled_shape
 
@@ -34,6 +34,14 @@ _SURE, _PLAUSIBLE_FROM_AFAR, _PLAUSIBLE = 0.62, 0.58, 0.4
 
 
 @dataclass(frozen=True)
+class Look:
+    """A piece of the image on the model's grid, and what the network makes of it."""
+
+    stack: Array
+    maps: Maps
+
+
+@dataclass(frozen=True)
 class _Answer:
     doublings: float
     """Of the model's cell size."""
@@ -42,15 +50,20 @@ class _Answer:
 
 
 def find_cell_size(
-    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, textured: Array
+    channels: Sequence[Array],
+    voxel_size: VoxelSize,
+    model: Model,
+    textured: Array,
+    known: Look | None = None,
 ) -> float | None:
     """Give the cell size in µm, in steps; the model's own if it is near, or None if none shows.
 
-    `textured` marks, on any grid that spans the image, where there seems to be tissue.
+    `textured` marks, on any grid that spans the image, where there seems to be tissue. `known`
+    is a look at the model's own scale, if one has been taken.
     """
     own, best = model.description.use.cell_size_um, None
     for start in _starts(own, channels[0].shape, voxel_size):
-        answer = _settled(channels, voxel_size, model, textured, start)
+        answer = _settled(channels, voxel_size, model, textured, start, None if start else known)
         # Noise looks a little like tiny cells, so an answer from far away needs more.
         least = _PLAUSIBLE if abs(answer.doublings) < _NEAR else _PLAUSIBLE_FROM_AFAR
         if answer.clarity > (max(least, best.clarity + _CLEARLY_BETTER) if best else least):
@@ -68,9 +81,8 @@ def odd_channels(
     cell_size: float,
 ) -> list[int]:
     """Number from 1 the channels that, each by itself, show something other than outlines."""
-    use = model.description.use
-    z, y, x = (step * cell_size / use.cell_size_um for step in use.voxel_size_um)
-    probes = (_probe([channel], voxel_size, (z, y, x), textured) for channel in channels)
+    grid = model.description.use.grid_for(cell_size)
+    probes = (_probe([channel], voxel_size, grid, textured) for channel in channels)
     return [
         n
         for n, probe in enumerate(probes, 1)
@@ -116,15 +128,20 @@ def _fits(cell_size: float, shape: Sequence[int], voxel_size: VoxelSize) -> bool
 
 
 def _settled(
-    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, textured: Array, start: float
+    channels: Sequence[Array],
+    voxel_size: VoxelSize,
+    model: Model,
+    textured: Array,
+    start: float,
+    known: Look | None,
 ) -> _Answer:
     use, doublings = model.description.use, start
     for _ in range(_MOST_ROUNDS):
-        z, y, x = (step * 2**doublings for step in use.voxel_size_um)
-        probe = _probe(channels, voxel_size, (z, y, x), textured)
+        grid = use.grid_for(use.cell_size_um * 2**doublings)
+        probe = known.stack if known else _probe(channels, voxel_size, grid, textured)
         if is_featureless(probe):
             break
-        maps = model.probabilities(probe)
+        maps, known = known.maps if known else model.probabilities(probe), None
         inside = (maps["region"] > 0.7) & (maps["unfamiliar"] < 0.5)
         if np.count_nonzero(inside) < _LEAST_TISSUE:
             break

@@ -1,20 +1,19 @@
 """Voronoi filling, by which neighbours come to share their walls."""
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, grown
 
 
 def fill_to_nearest(cells: Array, territory: Array, voxel_size: VoxelSize) -> Array:
     """Give each unlabelled voxel of `territory` to the cell nearest to it in µm."""
     labelled = cells > 0
-    gaps = np.argwhere(territory & ~labelled)
-    if not len(gaps) or not labelled.any():
+    is_gap = territory & ~labelled
+    if not is_gap.any() or not labelled.any():
         return cells
-    rim = np.argwhere(labelled & ~ndimage.binary_erosion(labelled))
-    nearest = rim[KDTree(rim * voxel_size).query(gaps * voxel_size)[1]]
+    gaps, rim = np.argwhere(is_gap), np.argwhere(labelled & grown(~labelled, np.ones(3, int)))
+    nearest = rim[KDTree(rim * voxel_size, balanced_tree=False).query(gaps * voxel_size)[1]]
     filled = cells.copy()
     filled[tuple(gaps.T)] = cells[tuple(nearest.T)]
     return filled

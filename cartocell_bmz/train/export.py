@@ -15,6 +15,7 @@ from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.runtime.description import Description
+from cartocell_bmz.runtime.engine import REFERENCE
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import official_test, replay
@@ -62,7 +63,7 @@ def build_package(
     files["cover.png"] = png_bytes(cover)
 
     package: Package[Description] = as_package(rdf, files)
-    replay(Model(package, "cpu"))
+    replay(Model(package, REFERENCE))
     if official:
         official_test(package, "onnx")
         official_test(package, "torchscript")

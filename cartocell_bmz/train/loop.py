@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.io.atomic import replacing
-from cartocell_bmz.runtime.engine import usable_cores
 from cartocell_bmz.train.backends import suits_bfloat16
 from cartocell_bmz.train.muon import Muon
 from cartocell_bmz.train.networks import NETWORKS

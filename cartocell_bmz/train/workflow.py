@@ -20,6 +20,7 @@ from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.runtime.description import Description
+from cartocell_bmz.runtime.engine import Compute
 from cartocell_bmz.runtime.model import Model, load_model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.train.backends import pick_device
@@ -80,7 +81,7 @@ def train_model(
     stacks = [*training, *held_out][scored]
     judge = Judge(stacks, [own.review for own in prepared[scored]], bool(held_out))
     if order.start:
-        judge.score("start", Model(order.start, order.device))
+        judge.score("start", Model(order.start, Compute(order.device)))
     phases = _Phases(order, device, validation, judge, on_step)
     story = [_story(order, training)]
     first = phases.train("M1", labelled)
@@ -131,7 +132,7 @@ class _Phases:
         losses = {"training_loss": history.training, "validation_loss": history.validation or None}
         self.histories.append(pd.DataFrame(epochs | losses))
         package = build_package(self.networks[name], recipe, Card(order.name, ""), official=False)
-        model = Model(package, order.device)
+        model = Model(package, Compute(order.device))
         self._judge.score(name, model)
         return model
 

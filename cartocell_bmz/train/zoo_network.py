@@ -12,6 +12,7 @@ from torch import nn
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.runtime.description import Description
+from cartocell_bmz.runtime.engine import REFERENCE
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import replay
@@ -33,7 +34,7 @@ def run_and_convert(source: ZooPackage) -> Package[Description]:
             )
     package = source.converted(onnx, OPSET)
     try:
-        replay(Model(package, "cpu"))
+        replay(Model(package, REFERENCE))
     except CartoCellError as error:
         raise CartoCellError(f"{source.path} was not imported. {error}") from error
     return package

@@ -16,8 +16,14 @@ from cartocell_bmz.errors import UsageError, explain, listed
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Shape
 from cartocell_bmz.runtime.archive import read_files
 from cartocell_bmz.runtime.description import Description, Use
-from cartocell_bmz.runtime.package import Package, check_checksum, is_ours, read_rdf
-from cartocell_bmz.runtime.verify import Tolerance, load_test_tensor
+from cartocell_bmz.runtime.package import (
+    Package,
+    check_checksum,
+    is_ours,
+    load_test_tensor,
+    read_rdf,
+)
+from cartocell_bmz.runtime.verify import Tolerance
 
 # The packages declare neither what their channels mean nor a halo. These are BiaPy's.
 _TAGS = {"biapy", "cyst", "3d", "fluorescence"}

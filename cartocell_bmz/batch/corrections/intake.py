@@ -1,5 +1,6 @@
 """Taking in label images that were corrected in another program."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -8,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.checksums import checksum
-from cartocell_bmz.batch.corrections.store import Shelf, Tie, folders_in, numbered_files, read_tie
+from cartocell_bmz.batch.corrections.store import Shelf, Tie, numbered_files, read_tie
 from cartocell_bmz.batch.names import folded
 from cartocell_bmz.batch.records import Record
 from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.stacks import pixel_checksum, raw_stack
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.grid import Array
 from cartocell_bmz.io.images import is_image, stem_of
-from cartocell_bmz.io.labels import read_ids
+from cartocell_bmz.io.labels import encode_labels, read_ids
 from cartocell_bmz.proofread.correction import from_whole_labels
 
 _log = logging.getLogger(__name__)
@@ -28,30 +31,41 @@ class Intake:
         self._put_there = sorted(filter(is_image, results.corrections.glob("[!.]*")))
 
     def waiting(self, record: Record) -> list[Path]:
-        """List an image's files that have not been taken in, from the oldest on."""
+        """List an image's files that are not as they were last taken in, from the oldest on."""
         files = [path for path in self._put_there if folded(stem_of(path)) == folded(record.image)]
         for holder in (self._results, self._results.corrected):
             labels = holder.image_file("labels", record.image)
             own = record if holder is self._results else holder.read_record(record.image)
-            if own and labels.exists() and not own.vouches_for(labels):
+            if own and labels.exists() and not own.vouches_for(labels) and _differs(labels, own):
                 files.append(labels)
-        taken = set(_imported([self._results.corrections / record.image])) if files else set()
-        new = [path for path in files if checksum([path]) not in taken]
+        taken = dict(self._imported(record.image)) if files else {}
+        new = [path for path in files if taken.get(self._place(path)) != checksum([path])]
         return sorted(new, key=lambda path: path.stat().st_mtime_ns)
 
     def take_in(self, record: Record) -> None:
         """Turn an image's waiting files into corrections. The files stay where they are."""
+        results = self._results
         for path in self.waiting(record):
-            cells = read_ids(path)
-            if cells.shape != record.shape:
-                raise CartoCellError(
-                    f"{path}: Its shape is {cells.shape}, but its image's is {record.shape}. "
-                    "Save the whole stack of labels, or move the file away."
+            origins = [
+                read_tie(p).imported for p in numbered_files(results.corrections, record.image)
+            ]
+            is_automatic = path == results.image_file("labels", record.image)
+            if is_automatic and any(not o or o[0] != self._place(path) for o in origins):
+                raise UsageError(
+                    f"{path} was edited, but lacks the corrections that its image already has. To "
+                    f"have it replace them, move it to {results.corrections}; otherwise delete it. "
+                    "Then run the analysis again."
                 )
-            shown = self._results.corrected.read_record(record.image) or record
-            correction = from_whole_labels(cells, _cells_in_voxels(shown), shown.cell_marks())
-            tie = Tie.to(record, imported_sha256=checksum([path]))
-            Shelf(self._results.corrections / record.image, tie).write(correction, None)
+            shown = results.corrected.read_record(record.image) or record
+            correction = from_whole_labels(
+                _read(path, record), _cells_in_voxels(shown), shown.cell_marks()
+            )
+            tie = Tie.to(
+                record,
+                imported=(self._place(path), checksum([path])),
+                pixels_sha256=_pixels(record),
+            )
+            Shelf(results.corrections / record.image, tie).write(correction, None)
             _log.info("Took in the corrected labels %s.", path)
 
     def rescue(self, images: Iterable[str]) -> None:
@@ -61,18 +75,49 @@ class Intake:
                 self.take_in(record)
 
     def check_names(self, images: Collection[str]) -> None:
-        """Refuse to pass over a correction because its name is mistyped."""
+        """Refuse to pass over a correction because it has the wrong name or place."""
         names = set(map(folded, images))
-        if unknown := [path for path in self._put_there if folded(stem_of(path)) not in names]:
-            taken = set(_imported(folders_in(self._results).values()))
-            if strays := [path for path in unknown if checksum([path]) not in taken]:
-                raise UsageError(
-                    f"{listed(strays, 5)}: Named like no file in labels/. Rename or move it."
-                )
+        unknown = [path for path in self._put_there if folded(stem_of(path)) not in names]
+        taken = {sha256 for _, sha256 in self._imported(None)} if unknown else set()
+        strays = [path for path in unknown if checksum([path]) not in taken]
+        strays += filter(is_image, self._results.corrections.glob("*/[!.]*"))
+        if strays:
+            raise UsageError(
+                f"{listed(strays, 5)}: Corrected labels must lie in {self._results.corrections} "
+                "itself, named like a file in labels/. Rename or move it."
+            )
+
+    def _imported(self, image: str | None) -> Iterator[tuple[str, str]]:
+        ties = map(read_tie, numbered_files(self._results.corrections, image))
+        return (tie.imported for tie in ties if tie.imported)
+
+    def _place(self, path: Path) -> str:
+        return path.relative_to(self._results.folder).as_posix()
 
 
-def _imported(folders: Iterable[Path]) -> Iterator[str | None]:
-    return (read_tie(path).imported_sha256 for each in folders for path in numbered_files(each))
+def _read(path: Path, record: Record) -> Array:
+    cells = read_ids(path)
+    if cells.shape != record.shape:
+        raise CartoCellError(
+            f"{path}: Its shape is {cells.shape}, but its image's is {record.shape}. "
+            "Save the whole stack of labels, or move the file away."
+        )
+    return cells
+
+
+def _differs(path: Path, record: Record) -> bool:
+    """Tell a file that was edited from one that was merely saved again."""
+    assert record.voxel_size_um
+    content = encode_labels(_read(path, record), record.voxel_size_um)
+    return hashlib.sha256(content).hexdigest() != record.labels_sha256
+
+
+def _pixels(record: Record) -> str | None:
+    try:
+        raw = raw_stack(record)
+    except UsageError:
+        return None
+    return pixel_checksum(raw) if raw else None
 
 
 def _cells_in_voxels(record: Record) -> pd.DataFrame:

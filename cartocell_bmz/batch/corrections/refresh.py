@@ -2,15 +2,15 @@
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from cartocell_bmz.batch.checksums import checksum
+from cartocell_bmz.batch.checksums import checksum, state_of
 from cartocell_bmz.batch.corrections.intake import Intake
 from cartocell_bmz.batch.corrections.store import (
     Tie,
-    folders_in,
     numbered_files,
     read_correction,
     read_tie,
@@ -60,8 +60,8 @@ def refresh(results: Results, run: Run, only: str | None = None) -> None:
         _refresh_image(results, record, files, state)
     for image in _spent(results, run):
         _forget(results, image)
-    used = {path.parent for _, files in _with_corrections(results, run) for path in files}
-    if spare := sorted(set(folders_in(results).values()) - used):
+    used = {path for files in _by_image(results, run).values() for path in files}
+    if spare := sorted({path.parent for path in set(numbered_files(results.corrections)) - used}):
         _log.warning("No image of this run goes with %s. They are kept.", listed(spare, 5))
 
 
@@ -102,36 +102,42 @@ def _done(results: Results, run: Run, only: str | None) -> Iterator[Record]:
     return (record for record in records if record.status == "ok")
 
 
-def _with_corrections(results: Results, run: Run) -> Iterator[tuple[Record, list[Path]]]:
-    """Find each image's corrections by its name, or by its file if it has been renamed."""
-    folders = folders_in(results)
-    unclaimed = [
-        (path, read_tie(path).stack)
-        for name in sorted(folders.keys() - {planned.image for planned in run.images})
-        for path in numbered_files(folders[name])
-    ]
-    for record in _done(results, run if unclaimed else run.of(folders), None):
-        renamed = [path for path, stack in unclaimed if stack == record.stack]
-        if files := [*renamed, *numbered_files(results.corrections / record.image)]:
-            yield record, files
+def _by_image(results: Results, run: Run) -> dict[str, list[Path]]:
+    """Find each image's corrections: by its file's content first, since names get changed."""
+    files, found = numbered_files(results.corrections), defaultdict(list)
+    records = {p.image: results.record_file(p.image) for p in run.images} if files else {}
+    stacks = {name: _stack_in(path, state_of([path])) for name, path in records.items()}
+    for path in files:
+        name, stack = path.parent.name, read_tie(path).stack
+        owners = [name] if stacks.get(name) == stack else [n for n in stacks if stacks[n] == stack]
+        for owner in owners or [name] * bool(stacks.get(name)):
+            found[owner].append(path)
+    return found
+
+
+@lru_cache(maxsize=10_000)
+def _stack_in(record_file: Path, _state: str | None) -> tuple[str | None, int, int] | None:
+    record = Results(record_file.parents[1]).read_record(record_file.stem)
+    return record.stack if record and record.status == "ok" else None
 
 
 def _outdated(
     results: Results, run: Run, only: str | None
 ) -> Iterator[tuple[Record, list[Path], str]]:
-    for record, files in _with_corrections(results, run):
-        if only in (None, record.image):
-            sums = [checksum([path]) for path in (results.record_file(record.image), *files)]
-            state = hashlib.sha256(repr(sums).encode()).hexdigest()
-            made = results.corrected.read_record(record.image)
-            if not (made and made.made_from == state and results.corrected.is_whole(made)):
-                yield record, files, state
+    by_image = _by_image(results, run)
+    for record in _done(results, run.of(by_image), only):
+        files = by_image[record.image]
+        sums = [checksum([path]) for path in (results.record_file(record.image), *files)]
+        state = hashlib.sha256(repr(sums).encode()).hexdigest()
+        made = results.corrected.read_record(record.image)
+        if not (made and made.made_from == state and results.corrected.is_whole(made)):
+            yield record, files, state
 
 
 def _spent(results: Results, run: Run) -> set[str]:
     """Name the images in `corrected/` that no longer have a correction."""
     made = {path.stem for path in results.corrected.record_file("").parent.glob("[!.]*.json")}
-    return made - {record.image for record, _ in _with_corrections(results, run)}
+    return made - _by_image(results, run).keys()
 
 
 def _forget(results: Results, image: str) -> None:

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from cartocell_bmz.batch.corrections.intake import Intake
 from cartocell_bmz.batch.corrections.refresh import up_to_date
-from cartocell_bmz.batch.corrections.store import Shelf, Tie
+from cartocell_bmz.batch.corrections.store import Shelf, Tie, numbered_files, read_tie
 from cartocell_bmz.batch.design import ONE_CONDITION, plan_study
 from cartocell_bmz.batch.lock import locked
 from cartocell_bmz.batch.records import Record
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.stacks import outlines_of, pixel_checksum, raw_stack, relocate
 from cartocell_bmz.batch.tables import MEASURED, channel_numbers
-from cartocell_bmz.errors import UsageError
+from cartocell_bmz.errors import LabelsReplacedError, UsageError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, Array, ball_diameter
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import read_ids
 from cartocell_bmz.measure.pipeline import Measurements
+from cartocell_bmz.proofread.correction import Correction
 from cartocell_bmz.proofread.cysts import Cyst, cysts_in
 from cartocell_bmz.proofread.editor import Editor
 from cartocell_bmz.proofread.tools import Tools
@@ -38,6 +40,29 @@ class Stop:
     cyst: Cyst
 
 
+class _Guarded:
+    """A shelf that refuses edits to labels which another program's have replaced meanwhile."""
+
+    def __init__(self, shelf: Shelf, results: Results, image: str) -> None:
+        self._shelf, self._results, self._image = shelf, results, image
+        self._known = self._imports()
+
+    def withdraw(self, number: int) -> None:
+        self._shelf.withdraw(number)
+
+    def write(self, correction: Correction, number: int | None) -> int:
+        record = self._results.read_record(self._image)
+        if self._imports() != self._known or (record and Intake(self._results).waiting(record)):
+            raise LabelsReplacedError(
+                "Labels from another program came in for this image, so that step was not done."
+            )
+        return self._shelf.write(correction, number)
+
+    def _imports(self) -> list[Path]:
+        files = numbered_files(self._results.corrections, self._image)
+        return [path for path in files if read_tie(path).imported]
+
+
 class Review:
     """A results folder that is held for proofreading, until `close`."""
 
@@ -51,7 +76,7 @@ class Review:
                 relocate(self.results, run, images)
         _, self._run = up_to_date(folder)
         self._open: dict[str, Tools] = {}
-        self.stops = self._stops()
+        self.stops, self.is_ahead_of_tables = self._stops(), False
         if not self.stops:
             raise UsageError(f"{folder} holds no cyst to proofread. See images.csv for why.")
         raw_stack(self._record(self.stops[0].image))
@@ -63,6 +88,11 @@ class Review:
             raise UsageError(
                 f"{folder} is being proofread in another window. Close that."
             ) from None
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it has not been closed."""
+        return self._lock.is_locked
 
     def tools_for(self, image: str) -> Tools:
         """Open an image as it stands, corrections and all."""
@@ -77,7 +107,7 @@ class Review:
 
     def follow(self, image: str) -> None:
         """After an edit, know each of an image's cysts by its present cells, and add new ones."""
-        editor = self._open[image].editor
+        editor, self.is_ahead_of_tables = self._open[image].editor, True
         own = [stop for stop in self.stops if stop.image == image]
         for stop in own:
             stop.cyst = editor.cyst_of(stop.cyst.cells) or stop.cyst
@@ -125,7 +155,7 @@ class Review:
             record.voxel_size_um,
             record.settings.model_copy(update={"lumen_label": None}),
             self._run.settings.keep,
-            Shelf(self.results.corrections / image, tie),
+            _Guarded(Shelf(self.results.corrections / image, tie), self.results, image),
         )
         volumes = tables["cells"]["labelled_volume_um3"]
         cell_size = float(ball_diameter(volumes.median())) if len(volumes) else MDCK_CELL_SIZE

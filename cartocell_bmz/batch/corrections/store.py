@@ -4,13 +4,16 @@ import os
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from cartocell_bmz.batch.checksums import state_of
 from cartocell_bmz.batch.records import FORMAT_VERSION, Record
-from cartocell_bmz.batch.results import Results, parsed
+from cartocell_bmz.batch.results import parsed
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import Shape, corner_of
 from cartocell_bmz.io.atomic import replacing
@@ -28,11 +31,11 @@ class Tie(BaseModel):
     """The SHA-256 of its file, and its position and time point there."""
     pixels_sha256: str | None = None
     """By this it is known again in a file that was saved anew."""
-    imported_sha256: str | None = None
-    """That of the label file, if it came from another program."""
+    imported: tuple[str, str] | None = None
+    """The place in the results and the SHA-256 of the label file that it came from, if any."""
 
     @classmethod
-    def to(cls, record: Record, **others: str | None) -> "Tie":
+    def to(cls, record: Record, **others: Any) -> "Tie":
         """Name the stack of a record."""
         assert record.shape
         return cls(shape=record.shape, stack=record.stack, **others)
@@ -54,7 +57,8 @@ class Shelf:
 
     def write(self, correction: Correction, number: int | None) -> int:
         """Save a correction in place of an earlier one, or with None after all others."""
-        number = number or max(map(_number, numbered_files(self.folder)), default=0) + 1
+        # One count for all images keeps the order when files are renamed.
+        number = number or max(map(_number, numbered_files(self.folder.parent)), default=0) + 1
         corner = corner_of(correction.box).tolist()
         about = _About(tie=self.tie, corner=corner, marks=dict(correction.marks))
         with replacing(self._file(number)) as partial, partial.open("wb") as file:
@@ -75,18 +79,19 @@ class Shelf:
         return self.folder / f"{number:04}.npz"
 
 
-def numbered_files(folder: Path) -> list[Path]:
-    """List a folder's corrections from the earliest on."""
-    return sorted((path for path in folder.glob(_NUMBERED) if path.stem.isdecimal()), key=_number)
-
-
-def folders_in(results: Results) -> dict[str, Path]:
-    """Give each folder that holds corrections, by its name."""
-    return {path.parent.name: path.parent for path in results.corrections.glob(f"*/{_NUMBERED}")}
+def numbered_files(corrections: Path, image: str | None = None) -> list[Path]:
+    """List the corrections in one image's folder, or in all, from the earliest on."""
+    files = (corrections / image).glob(_NUMBERED) if image else corrections.glob(f"*/{_NUMBERED}")
+    return sorted((path for path in files if path.stem.isdecimal()), key=lambda p: (_number(p), p))
 
 
 def read_tie(path: Path) -> Tie:
     """Read which image a correction is of, and none of its voxels."""
+    return _tie(path, state_of([path]))
+
+
+@lru_cache(maxsize=10_000)
+def _tie(path: Path, _state: str | None) -> Tie:
     return parsed(_arrays(path, "about")[0].tobytes(), _About, path).tie
 
 

@@ -10,7 +10,7 @@ from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import PolaritySettings
 from cartocell_bmz.batch.task import describe_model
 from cartocell_bmz.batch.worklist import Job, as_paths, find_sources
-from cartocell_bmz.runtime.classifier import load_classifier
+from cartocell_bmz.runtime.classifier import Classifier, open_classifier_package
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +24,6 @@ def classify_files(
 ) -> pd.DataFrame:
     """Classify and compare the spheroids in files or folders, and give the `images.csv` table."""
     jobs = [Job(source) for source in find_sources(as_paths(inputs), settings)]
-    model = load_classifier(settings.model, settings.device)
-    _log.info("Model '%s' on %s.", model.description.name, model.engine)
+    model = Classifier(open_classifier_package(settings.model), settings.compute)
+    _log.info("Model '%s' on %s.", model.description.name, model.compute)
     return run_batch(jobs, Path(output), settings, describe_model(model), overwrite=overwrite)

@@ -15,6 +15,7 @@ from cartocell_bmz.polarity.trees import Forests
 from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.description import ClassifierDescription, ClassifierUse
+from cartocell_bmz.runtime.engine import REFERENCE
 from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.simulate.rated_spheroids import training_spheroids
 from cartocell_bmz.train.card import Card, common_fields, file_entry
@@ -63,7 +64,7 @@ def build_classifier(
         "config": {"cartocell_bmz": use.model_dump()}
     }
     package: Package[ClassifierDescription] = as_package(rdf, files)
-    return Classifier(package, "cpu")
+    return Classifier(package, REFERENCE)
 
 
 def _describe(

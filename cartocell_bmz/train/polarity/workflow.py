@@ -20,6 +20,7 @@ from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.polarity.trees import Forests
 from cartocell_bmz.runtime.classifier import Classifier, open_classifier_package
 from cartocell_bmz.runtime.description import ClassifierUse
+from cartocell_bmz.runtime.engine import Compute
 from cartocell_bmz.runtime.verify import official_test, replay_classifier
 from cartocell_bmz.simulate.rated_spheroids import training_spheroids
 from cartocell_bmz.stats.agreement import Agreement
@@ -110,7 +111,7 @@ class _Fitter:
             side = recipe.side or network.trunk.pretrained_cfg["input_size"][-1]
             design, origin = Design(recipe.backbone, recipe.stage, side), "ImageNet weights"
         else:
-            start = Classifier(open_classifier_package(recipe.start), device)
+            start = Classifier(open_classifier_package(recipe.start), Compute(device))
             about, origin = start.description, f"that of '{start.description.name}'"
             design = Design(about.use.backbone, about.use.stage, recipe.side or about.side)
             network = PolarityCnn(design.backbone, design.stage, len(groups), pretrained=False)

@@ -31,7 +31,7 @@ final class OpenImage {
     final String name;
     Path folder;
 
-    private final double micrometres;
+    private final Calibration size = new Calibration();
 
     OpenImage() throws Problem {
         image = WindowManager.getCurrentImage();
@@ -44,8 +44,12 @@ final class OpenImage {
             throw new Problem(image.getTitle() + " is RGB. Use Image > Color > Make Composite, or "
                     + "open the microscope's own file.");
         }
-        micrometres = inMicrometres(image.getCalibration().getUnit());
-        if (micrometres == 0) {
+        Calibration own = image.getCalibration();
+        size.setUnit("um");
+        size.pixelWidth = own.pixelWidth * inMicrometres(own.getXUnit());
+        size.pixelHeight = own.pixelHeight * inMicrometres(own.getYUnit());
+        size.pixelDepth = image.getNSlices() == 1 ? 1 : own.pixelDepth * inMicrometres(own.getZUnit());
+        if (size.pixelWidth * size.pixelHeight * size.pixelDepth == 0) {
             throw new Problem(image.getTitle() + " has no voxel size. Set it, in microns, under "
                     + "Image > Properties.");
         }
@@ -59,9 +63,8 @@ final class OpenImage {
 
     /** Adds the shared fields below the dialog's own, and shows it. */
     void ask(GenericDialog dialog, String ending) {
-        Calibration size = image.getCalibration();
         dialog.addMessage(String.format(Locale.ROOT, "Voxels are %.4g x %.4g x %.4g microns (z, y, x).%s",
-                size.pixelDepth * micrometres, size.pixelHeight * micrometres, size.pixelWidth * micrometres,
+                size.pixelDepth, size.pixelHeight, size.pixelWidth,
                 selection() == null ? "" : "\nOnly the selection is used."));
         if (hasDoubtfulStep()) {
             dialog.addCheckbox("Step of exactly 1 in z is right", false);
@@ -89,13 +92,11 @@ final class OpenImage {
         if (dialog.getNextBoolean()) {
             command.add("--overwrite");
         }
-        ImagePlus stack = presentTime(part);
-        Calibration size = stack.getCalibration();
-        // The file rounds the size and leaves out a step of 1.
+        // The file leaves out a step of 1.
         for (Object word : Arrays.asList("--voxel-size", size.pixelDepth, size.pixelHeight, size.pixelWidth)) {
             command.add(word);
         }
-        command.add(saved(stack));
+        command.add(saved(presentTime(part)));
         command.option("output", folder);
     }
 
@@ -128,11 +129,7 @@ final class OpenImage {
         ImagePlus stack = new ImagePlus(name, planes);
         stack.setDimensions(image.getNChannels(), image.getNSlices(), 1);
         stack.setOpenAsHyperStack(image.getNChannels() > 1);
-        Calibration own = image.getCalibration(), size = stack.getCalibration();
-        size.setUnit("um");
-        size.pixelWidth = own.pixelWidth * micrometres;
-        size.pixelHeight = own.pixelHeight * micrometres;
-        size.pixelDepth = own.pixelDepth * micrometres;
+        stack.setCalibration(size);
         return stack;
     }
 

@@ -1,0 +1,65 @@
+"""Where `predict` or `polarity` spends its time, on one core: python benchmarks/stages.py ARGUMENTS.
+
+It runs the command in this process with a clock round each stage, and prints the seconds as JSON.
+"""
+
+import json
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+
+START = time.perf_counter()
+
+from cartocell_bmz.batch import measured, run, task  # noqa: E402
+from cartocell_bmz.batch.polarity import image  # noqa: E402
+from cartocell_bmz.cli.main import main  # noqa: E402
+from cartocell_bmz.io.source import Source  # noqa: E402
+from cartocell_bmz.runtime import classifier, model  # noqa: E402
+from cartocell_bmz.segment import pipeline  # noqa: E402
+
+STAGES = [
+    (model.Model, "_loaded", "starting"),
+    (Source, "read_channels", "reading"),
+    (task, "find_cells", "detection and contrast"),
+    (model.Model, "probabilities", "network"),
+    (pipeline.DECODERS, "distance", "decoding"),
+    (pipeline, "doubt_of_cells", "decoding"),
+    (measured, "measure_cells", "measuring"),
+    (task, "measured_files", "pictures and files"),
+    (image, "survey_of", "reading and measuring"),
+    (classifier.Classifier, "vote", "network and trees"),
+    (task, "classified", "pictures and files"),
+    (run, "rebuild", "report"),
+]
+seconds, voxels, inner = Counter(starting=time.perf_counter() - START), Counter(), [0.0]
+
+
+def clocked(function, stage):
+    """Count a function's time, less that of the stages within it."""
+
+    def timed(*arguments, **options):
+        start = time.perf_counter()
+        inner.append(0.0)
+        result = function(*arguments, **options)
+        took = time.perf_counter() - start
+        seconds[stage] += took - inner.pop()
+        inner[-1] += took
+        if stage == "network":
+            voxels[stage] += arguments[1].size
+        return result
+
+    return timed
+
+
+if __name__ == "__main__":
+    for owner, name, stage in STAGES:
+        if isinstance(owner, dict):
+            owner[name] = clocked(owner[name], stage)
+        else:
+            setattr(owner, name, clocked(getattr(owner, name), stage))
+    run.on_local_processes = lambda tasks, _: map(task.perform, tasks)
+    with suppress(SystemExit):
+        main(sys.argv[1:])
+    seconds["the rest"] = time.perf_counter() - START - seconds.total()
+    print(json.dumps({"stages": seconds, "voxels": voxels["network"]}))

@@ -1,0 +1,49 @@
+"""The stacks that `speed.py` times."""
+
+import shutil
+
+import numpy as np
+import real_data
+
+import cartocell_bmz as cc
+from cartocell_bmz.api import write_stack
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.labels import encode_stack
+from cartocell_bmz.polarity.roles import GROUPS
+from cartocell_bmz.simulate.field import simulate_field
+from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
+
+VOXEL_SIZE = ["--voxel-size", *map(str, WORKING_VOXEL_SIZE)]
+
+
+def copies(folder, count):
+    """Copy the real cyst, or a simulated one where the real data is not at hand."""
+    folder.mkdir(parents=True)
+    for number in range(count):
+        if real_data.CYST.exists():
+            shutil.copy(real_data.CYST, folder / f"{number}.tif")
+        else:
+            write_stack(folder / f"{number}.tif", cc.simulate_cyst(7).image)
+
+
+def field_and_crops(folder):
+    """Save a field of 30 cysts in `field`, and each of them by itself in `crops`."""
+    field, cysts = simulate_field(0)
+    write_stack(folder / "field" / "field.tif", field.image)
+    for number, cyst in enumerate(cysts):
+        write_stack(folder / "crops" / f"{number}.tif", cyst.alone.image)
+
+
+def spheroids(folder):
+    """Save 50 stacks of the polarity paper's size, 4 x 50 x 256 x 256."""
+    voxel_size = (0.24, 0.1625, 0.1625)
+    for number in range(50):
+        rng = np.random.default_rng([number, 8])
+        while (scene := Scene.draw(rng, GROUPS[number % 4])).dyes[0].radius > 17:
+            pass
+        framed = Scene(scene.groups, scene.dyes, scene.places, 256 * voxel_size[2])
+        stack = image_scene(rng, framed, Batch.draw(rng), voxel_size, "slab")
+        write_bytes(
+            folder / f"{number}.tif", encode_stack(stack.swapaxes(0, 1), voxel_size, "ZCYX")
+        )

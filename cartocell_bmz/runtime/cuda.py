@@ -1,0 +1,82 @@
+"""Finding out whether CUDA works and, if not, which link of the chain is broken."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+
+from cartocell_bmz.errors import CartoCellError
+
+_NEEDED_VERSION = 13
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_NO_DEVICE = 100
+_INSTALL = 'in the source folder, pip install ".[gpu]"'
+_LIBRARIES = ("cudart", "cublas", "cudnn")
+
+
+def cuda_problem(weights: bytes) -> str | None:
+    """Give the first thing that is wrong, with its fix; None if the network loads on a GPU."""
+    return next((finding for is_fine, finding in diagnose(weights) if not is_fine), None)
+
+
+def diagnose(weights: bytes) -> Iterator[tuple[bool, str]]:
+    """Check link after link, up to the first broken one. Yield whether each is fine, and how."""
+    for check in (_driver, _runtime, lambda: _network(weights)):
+        try:
+            yield True, check()
+        except CartoCellError as error:
+            yield False, str(error)
+            return
+
+
+def _driver() -> str:
+    try:
+        driver = ctypes.CDLL(_DRIVER)
+    except OSError:
+        raise CartoCellError("no NVIDIA driver was found") from None
+    version, count, code = ctypes.c_int(), ctypes.c_int(), driver.cuInit(0)
+    if code == _NO_DEVICE:
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
+        hint = "" if hidden is None else f", with CUDA_VISIBLE_DEVICES set to '{hidden}'"
+        raise CartoCellError(f"the NVIDIA driver sees no GPU{hint}")
+    if code:
+        raise CartoCellError(f"the NVIDIA driver gives error {code}; restart, or install it again")
+    driver.cuDriverGetVersion(ctypes.pointer(version))
+    driver.cuDeviceGetCount(ctypes.pointer(count))
+    found = f"the NVIDIA driver is for CUDA {version.value // 1000}.{version.value % 1000 // 10}"
+    if version.value // 1000 < _NEEDED_VERSION:
+        raise CartoCellError(f"{found}, and {_NEEDED_VERSION} is needed; update the driver")
+    return f"{found}; GPUs: {count.value}"
+
+
+def _runtime() -> str:
+    import onnxruntime
+
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        return f"ONNX Runtime {onnxruntime.__version__} is built for CUDA"
+    is_overwritten = any(metadata.distributions(name="onnxruntime-gpu"))
+    cause = (
+        "onnxruntime has overwritten onnxruntime-gpu"
+        if is_overwritten
+        else "ONNX Runtime is built for the CPU only"
+    )
+    raise CartoCellError(f"{cause}; uninstall both packages, then {_INSTALL}")
+
+
+def _network(weights: bytes) -> str:
+    import psutil
+
+    from cartocell_bmz.runtime.onnx_engine import OnnxEngine
+
+    try:
+        OnnxEngine(weights, "cuda", 1)
+    except CartoCellError as error:
+        loaded = " ".join(part.path for part in psutil.Process().memory_maps()).lower()
+        if missing := [name for name in _LIBRARIES if name not in loaded]:
+            raise CartoCellError(
+                f"the libraries {', '.join(missing)} of CUDA {_NEEDED_VERSION} and cuDNN 9 did not "
+                f"load; {_INSTALL}"
+            ) from error
+        raise
+    return "the network loads on the GPU"

@@ -1,0 +1,77 @@
+"""ONNX Runtime, on the CPU or on CUDA."""
+
+import os
+import re
+from importlib.util import find_spec
+from typing import Any
+
+import onnxruntime
+
+from cartocell_bmz.cores import usable_cores
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array
+from cartocell_bmz.runtime.engine import OutOfDeviceMemoryError
+
+_CUDA = "CUDAExecutionProvider"
+_CUDA_OPTIONS = {
+    # float32 is to mean just that.
+    "use_tf32": 0,
+    # Crops differ in shape, and a search for each would be slow and would vary from run to run.
+    "cudnn_conv_algo_search": "HEURISTIC",
+    # Several workers share the GPU.
+    "arena_extend_strategy": "kSameAsRequested",
+}
+_OUT_OF_MEMORY = re.compile(r"failed to allocate|out of memory|alloc_failed", re.IGNORECASE)
+_ONLY_FATAL = 4
+
+
+class OnnxEngine:
+    """One loaded network."""
+
+    def __init__(self, weights: bytes, device: str, threads: int, *, halved: bool = False) -> None:
+        self.name, self.device = f"onnxruntime {onnxruntime.__version__}", device
+        halved = halved and device == "cuda" and bool(find_spec("onnx"))
+        self.precision = "float16" if halved else "float32"
+        if device == "cuda":
+            onnxruntime.preload_dlls()
+        providers = [(_CUDA, _CUDA_OPTIONS) if device == "cuda" else "CPUExecutionProvider"]
+        self._session = _session(_in_float16(weights) if halved else weights, providers, threads)
+        # ONNX Runtime lists CUDA as available even where it goes on to use the CPU.
+        if device == "cuda" and _CUDA not in self._session.get_providers():
+            raise CartoCellError("ONNX Runtime could not start CUDA, though its libraries loaded")
+
+    def __call__(self, tensor: Array) -> Array:
+        """Run the network on one float32 tensor."""
+        try:
+            output: Array = self._session.run(None, {self._session.get_inputs()[0].name: tensor})[0]
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            if self.device == "cuda" and _OUT_OF_MEMORY.search(str(error)):
+                raise OutOfDeviceMemoryError(
+                    "The GPU's memory is full. Give fewer --workers, or --device cpu."
+                ) from error
+            raise CartoCellError(f"The network failed on {self.device}: {error}") from error
+        return output
+
+
+def _in_float16(weights: bytes) -> bytes:
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    graph = convert_float_to_float16(onnx.load_from_string(weights), keep_io_types=True)
+    return bytes(graph.SerializeToString())
+
+
+def _session(weights: bytes, providers: list[Any], threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ONLY_FATAL
+    # Left to itself it counts the computer's cores, not those that a cluster job was given.
+    is_confined = usable_cores() < (os.cpu_count() or 1)
+    options.intra_op_num_threads = threads or (usable_cores() if is_confined else 0)
+    # Idle threads would otherwise take cores from the watershed that follows.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        session = onnxruntime.InferenceSession(weights, options, providers, enable_fallback=False)
+    except Exception as error:  # As in `OnnxEngine.__call__`.
+        raise CartoCellError(f"ONNX Runtime cannot load the network: {error}") from error
+    session.disable_fallback()
+    return session

@@ -1,0 +1,67 @@
+"""OpenVINO, which runs the same ONNX file on an x86-64 CPU several times as fast."""
+
+import sys
+from threading import Lock
+
+import numpy as np
+
+from cartocell_bmz.errors import CartoCellError
+from cartocell_bmz.grid import Array
+
+# Its model converter reports to the network as it is imported. OpenVINO does without it.
+_CONVERTER = "openvino.tools.ovc"
+if "openvino" not in sys.modules:
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
+
+if sys.modules.get(_CONVERTER, True) is None:
+    del sys.modules[_CONVERTER]
+
+
+class OpenVinoEngine:
+    """One loaded network."""
+
+    def __init__(self, weights: bytes, threads: int, *, halved: bool) -> None:
+        core = openvino.Core()
+        halved = halved and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.name, self.device = f"openvino {openvino.__version__.partition('-')[0]}", "cpu"
+        self.precision = "bfloat16" if halved else "float32"
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if halved else "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            # Every worker would pin its threads to the same cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        try:
+            network = core.read_model(weights)
+            self._lacks_sigmoid = _without_last_sigmoid(network)
+            self._request = core.compile_model(network, "CPU", options).create_infer_request()
+        except RuntimeError as error:
+            raise CartoCellError(
+                f"OpenVINO cannot load the network; try --engine onnxruntime. {error}"
+            ) from error
+        self._one_at_a_time = Lock()
+
+    def __call__(self, tensor: Array) -> Array:
+        """Run the network on one float32 tensor."""
+        try:
+            with self._one_at_a_time:
+                shared = self._request.infer([tensor], share_inputs=True, share_outputs=True)[0]
+                output: Array = shared * np.float32(0.5 if self._lacks_sigmoid else 1)
+        except RuntimeError as error:
+            raise CartoCellError(f"The network failed on cpu: {error}") from error
+        if self._lacks_sigmoid:
+            np.tanh(output, out=output)
+            output *= 0.5
+            output += 0.5
+        return output
+
+
+def _without_last_sigmoid(network: openvino.Model) -> bool:
+    """Leave it to NumPy. Over a few channels it takes OpenVINO a quarter of its time."""
+    result = network.get_results()[0].input(0)
+    last = result.get_source_output().get_node()
+    if last.get_type_name() != "Sigmoid":
+        return False
+    result.replace_source_output(last.input_value(0))
+    return True
