@@ -119,9 +119,8 @@ def print_stages(run, network=None, threads=1, dtype=torch.float32):
             network.eval()(torch.zeros(1, 1, 32, 32, 32))
         rate = counter.get_total_flops() / 32**3 * result["voxels"] / result["stages"]["network"]
         best = matmul_rate(dtype, threads)
-        print(
-            f"    network: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of matmul's in {dtype} on {threads}"
-        )
+        share = f"{rate / best:.0%} of the matmul rate ({dtype}, threads: {threads})"
+        print(f"    network: {rate / 1e9:.0f} GFLOP/s, {share}")
     return sum(result["stages"].values()), result.get("cells")
 
 
@@ -159,9 +158,8 @@ def cysts():
     recipe, cells = print_stages(run, PaperUNet(), len(CORES))
     print(f"    {recipe:.1f} s a cyst without the start; {cells} cells")
     print(f"(c) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
-    print(
-        f"    {ours.seconds / CYSTS:.3f} s a cyst, {recipe * CYSTS / ours.seconds:.0f} times as fast as (a)"
-    )
+    each = ours.seconds / CYSTS
+    print(f"    {each:.3f} s a cyst, {recipe / each:.0f} times as fast as (a)")
     our_stages("predict", copies(CYSTS), *workloads.VOXEL_SIZE)
 
 
@@ -190,18 +188,16 @@ def biapy():
 def engines():
     """Time the other ways to run the network."""
     for option in ("--precision=float32", "--engine=onnxruntime"):
-        print(
-            f"{CYSTS} copies with {option}: {analysed('predict', copies(CYSTS), *workloads.VOXEL_SIZE, option)}"
-        )
+        run = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, option)
+        print(f"{CYSTS} copies with {option}: {run}")
 
 
 def field():
     """Time a field against its cysts cropped."""
     folder = kept("fields", workloads.field_and_crops)
     whole, cropped = (analysed("predict", folder / name, runs=3) for name in ("field", "crops"))
-    print(
-        f"A field of 30 cysts: {whole}. Cropped: {cropped}. Ratio {whole.seconds / cropped.seconds:.2f}"
-    )
+    ratio = whole.seconds / cropped.seconds
+    print(f"A field of 30 cysts: {whole}. Cropped: {cropped}. Ratio {ratio:.2f}")
     our_stages("predict", folder / "field")
 
 

@@ -1,4 +1,4 @@
-"""Score and time a polarity model: python benchmarks/spheroids.py [MODEL] [--only PART]."""
+"""Score a polarity model: python benchmarks/spheroids.py [MODEL]."""
 
 import argparse
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Where `predict` or `polarity` spends its time, on one core: python benchmarks/stages.py ARGUMENTS.
+"""Where `predict` or `polarity` spends its time, on one core: python stages.py ARGUMENTS.
 
 It runs the command in this process with a clock round each stage, and prints the seconds as JSON.
 """

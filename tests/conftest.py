@@ -58,6 +58,12 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def exact_model():
+    """The package as it is published: in float32, on ONNX Runtime."""
+    return cc.load_model("cysts", "cpu", "onnxruntime")
+
+
+@pytest.fixture(scope="session")
 def sample():
     """A small, clearly imaged cyst."""
     return cc.simulate_cyst(6)

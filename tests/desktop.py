@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from PIL import ImageGrab
 
 IMAGEJ = Path("/usr/share/java/ij.jar")
 SECONDS = "150"
@@ -12,9 +13,12 @@ SECONDS = "150"
 
 def virtual_screen():
     """Start one, and give its DISPLAY. Qt cannot outlive it, so it ends itself once it is idle."""
-    server = "Xvfb -displayfd 1 -nolisten tcp -screen 0 1400x900x24 -terminate 20 2>/dev/null &"
+    server = "Xvfb -displayfd 1 -nolisten tcp -screen 0 1400x900x24 -terminate 60 2>/dev/null &"
     with subprocess.Popen(server, shell=True, stdout=subprocess.PIPE, text=True) as shell:
-        return f":{shell.stdout.readline().strip()}"
+        display = f":{shell.stdout.readline().strip()}"
+    # It counts as idle only once a first program has left.
+    ImageGrab.grab((0, 0, 1, 1), xdisplay=display)
+    return display
 
 
 def run_macro(home, display, code, *, with_windows=False):

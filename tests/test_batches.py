@@ -115,7 +115,8 @@ def test_changes_are_noticed_and_never_mixed_in(raw, finished, tmp_path, cli, ed
     assert "0 (another cell_size)" in cli("predict", moved, "-o", out, "--cell-size", 10).text
     assert "0 (another model)" in cli("predict", moved, "-o", out, "--model", other_model).text
     shutil.copy(moved / "0.tif", moved / "1.tif")
-    shutil.copy(out / "labels" / "0.tif", out / "labels" / "2.tif")
+    labels = cc.read_labels(out / "labels" / "2.tif")
+    cc.write_labels(out / "labels" / "2.tif", labels.where(labels != 1, 0))
     refused = cli("predict", moved, "-o", out)
     assert "run: 1 (the input changed), 2 (its labels were edited). " in refused.text
     assert tables(out) == tables(finished)
@@ -123,7 +124,7 @@ def test_changes_are_noticed_and_never_mixed_in(raw, finished, tmp_path, cli, ed
     counts, before = (
         pd.read_csv(folder / "images.csv")["cell_count"] for folder in (out, finished)
     )
-    assert counts.tolist() == before[[0, 0, 2, 3]].tolist()
+    assert counts.tolist() == (before[[0, 0, 2, 3]] - [0, 0, 1, 0]).tolist()
 
 
 def test_a_shard_notices_another_shards_changed_input(raw, finished, tmp_path, cli):

@@ -7,8 +7,9 @@ import tifffile
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
+from cartocell_bmz.segment.crops import Field
 from cartocell_bmz.segment.decode import DECODERS
-from cartocell_bmz.segment.field import Field, segment_field
+from cartocell_bmz.segment.field import segment_field
 from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.simulate.field import simulate_field
 

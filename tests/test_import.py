@@ -57,7 +57,7 @@ def test_an_imported_package_gives_its_networks_maps_over_a_whole_stack(zoo_zip,
     outcome = cli("models", "import", zoo_zip, "--trust-code")
     assert outcome.code == 0 and "--model happy-honeybee" in outcome.text
     assert "happy-honeybee  imported" in cli("models", "list").text
-    model = cc.load_model("happy-honeybee", "cpu")
+    model = cc.load_model("happy-honeybee", "cpu", precision="float32")
     assert (model.description.tile, model.description.halo) == ((80, 80, 80), (16, 16, 16))
     assert model.description.use.voxel_size_um == (0.7, 0.62, 0.62)
     assert not {"unet.py", "checkpoint.pth"} & set(model.package.contents)

@@ -140,7 +140,7 @@ def test_painting_is_interpolated_and_closing_rebuilds_the_tables(user, out):
     # Closing the widget rebuilds the tables, in a process of its own.
     (out / "report.html").unlink()
     user.viewer.window.remove_dock_widget(proofreader)
-    proofreader.deleteLater()
+    assert "cells" not in user.viewer.layers
     for _ in range(60):
         if not (out / "report.html").exists():
             user.settle()

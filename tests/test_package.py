@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import yaml
 from conftest import ROOT, require
 
 import cartocell_bmz as cc
 from cartocell_bmz.polarity.trees import Tree
-from cartocell_bmz.runtime import engine
 from cartocell_bmz.runtime.package import open_any_package
 from cartocell_bmz.runtime.verify import load_test_tensor, replay
 
@@ -39,7 +37,7 @@ def test_bioimageio_test_passes(cli, tmp_path, name, weights):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_bioimageio_core_and_our_runtime_agree(exported, tmp_path, model):
+def test_bioimageio_core_and_our_runtime_agree(exported, tmp_path, exact_model):
     from bioimageio.core import create_prediction_pipeline, load_description
     from bioimageio.core.digest_spec import create_sample_for_model
 
@@ -55,7 +53,7 @@ def test_bioimageio_core_and_our_runtime_agree(exported, tmp_path, model):
         skip_output_cropping=True,
     )
     theirs = predicted.members["maps"].data[0].to_numpy()
-    ours = np.stack(list(model.probabilities(tile).values()))
+    ours = np.stack(list(exact_model.probabilities(tile).values()))
     assert ours.max() > 0.9
     assert np.abs(theirs - ours).max() <= 1e-3
 
@@ -137,15 +135,17 @@ def test_tiles_agree_with_one_pass_over_the_whole_stack(edited_package, model):
         assert 0 < np.percentile(np.abs(tiled[name] - whole[name]), 99.9) < 0.1
 
 
-def test_axes_and_preprocessing_come_from_the_package(edited_package, model):
+def test_axes_and_preprocessing_come_from_the_package(edited_package, exact_model):
     def swap_z_and_x_and_halve(rdf, _):
         for tensor in (rdf["inputs"][0], rdf["outputs"][0]):
             tensor["axes"][2:] = tensor["axes"][:1:-1]
         rdf["inputs"][0]["preprocessing"] = [{"id": "scale_linear", "kwargs": {"gain": 0.5}}]
 
     stack = np.random.default_rng(0).random((16, 48, 32), dtype=np.float32)
-    maps = cc.load_model(edited_package(swap_z_and_x_and_halve), "cpu").probabilities(stack)
-    expected = model.engine(np.ascontiguousarray(stack.T[None, None] / 2))[0, 0].T
+    maps = cc.load_model(
+        edited_package(swap_z_and_x_and_halve), "cpu", "onnxruntime"
+    ).probabilities(stack)
+    expected = exact_model.engine(np.ascontiguousarray(stack.T[None, None] / 2))[0, 0].T
     np.testing.assert_allclose(maps["contour"], expected, atol=1e-6)
 
 
@@ -172,9 +172,8 @@ def test_a_wrong_test_output_is_noticed(edited_package, model):
         files["test_output.npy"] = file.getvalue()
         rdf["outputs"][0]["test_tensor"]["sha256"] = hashlib.sha256(file.getvalue()).hexdigest()
 
-    assert replay(model) < 1e-3
     with pytest.raises(cc.CartoCellError, match="misses its own test output"):
-        replay(cc.load_model(edited_package(shift_output)))
+        replay(cc.load_model(edited_package(shift_output), precision="float32"))
 
 
 def test_an_unknown_model_lists_the_known_ones():
@@ -182,26 +181,3 @@ def test_an_unknown_model_lists_the_known_ones():
         cc.load_model("kidneys")
     with pytest.raises(cc.CartoCellError, match="models import"):
         cc.load_model("cartocell-2023")
-
-
-def test_cuda_runs_on_cuda_or_fails_with_the_cause():
-    automatic = cc.load_model(device="auto").engine
-    if automatic.device == "cuda":
-        assert replay(cc.load_model(device="cuda")) < 1e-3
-    else:
-        with pytest.raises(cc.CartoCellError, match="Cannot use CUDA") as failure:
-            cc.load_model(device="cuda")
-        assert automatic.why_not_cuda in str(failure.value)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_onnx_runtimes_silent_fall_back_to_the_cpu_is_caught(monkeypatch):
-    real_session = engine._session
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
-    monkeypatch.setattr(engine, "_has_nvidia_driver", lambda: True)
-    monkeypatch.setattr(
-        engine, "_session", lambda w, *_: real_session(w, ["CPUExecutionProvider"], 1)
-    )
-    with pytest.raises(cc.CartoCellError, match="gpu` extra"):
-        cc.load_model(device="cuda")

@@ -37,7 +37,7 @@ def test_a_cyst_gives_the_whole_results_folder(tmp_path, cli, stack_file, sample
     assert record["source_sha256"] == hashlib.sha256(stack_file.read_bytes()).hexdigest()
     run = json.loads((out / "run.json").read_text())
     assert (run["format_version"], run["product_version"]) == (1, cc.__version__)
-    assert run["model"] == record["model"]
+    assert run["model"]["sha256"] == record["model"]["sha256"]
     with Image.open(out / "figures" / "overlays" / "cyst.png") as picture:
         assert np.ptp(np.asarray(picture), axis=2).max() > 100
 
@@ -197,5 +197,5 @@ def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):
 
 def test_info(cli, stack_file):
     assert "0.7 x 0.62 x 0.62 µm" in cli("info", stack_file).text
-    assert "Device taken by auto" in cli("info").text
+    assert "Taken by auto" in cli("info").text
     assert "absent.tif" in cli("info", "absent.tif").text

@@ -29,3 +29,14 @@ def test_a_folder_from_a_later_version_is_left_alone(tmp_path, cli):
     outcome = cli("report", out)
     assert outcome.code == 2 and "newer cartocell-bmz" in outcome.text
     assert (out / "cells.csv").exists()
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_corrections_still_give_their_tables(tmp_path, cli, version):
+    stored = STORED / f"corrections-{version}"
+    out = shutil.copytree(stored, tmp_path / "out")
+    assert cli("report", out).code == 0
+    then, now = (pd.read_csv(folder / "cysts.csv") for folder in (stored, out))
+    kept = ["cell_count", "edited", "review", "status", "confidence", "hollow_volume_um3"]
+    pd.testing.assert_frame_equal(now[kept], then[kept])
+    assert list(then[["edited", "review"]].iloc[0]) == [1, "accepted"]

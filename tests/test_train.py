@@ -62,14 +62,14 @@ def test_the_bundled_recipe_starts_from_nothing():
     assert Recipe(**tomllib.loads(path.read_text())).start == "none"
 
 
-def test_training_starts_from_the_very_network_that_is_bundled(model):
+def test_training_starts_from_the_very_network_that_is_bundled(exact_model):
     recipe, package = recipe_and_start(None)
     network = CompactUNet()
     network.load_state_dict(weights_in(package)[1])
     tile = np.random.default_rng(0).random((1, 1, 16, 32, 32), dtype=np.float32)
     with torch.no_grad():
         maps = for_inference(network)(torch.from_numpy(tile))
-    np.testing.assert_allclose(maps, model.engine(tile), atol=1e-4)
+    np.testing.assert_allclose(maps, exact_model.engine(tile), atol=1e-4)
     assert recipe.start == "cysts"
     with pytest.raises(cc.CartoCellError, match="compact network"):
         recipe_and_start(None, start="cysts", network="paper")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import napari
-from PySide6.QtCore import QCoreApplication, QProcess, Qt
+from PySide6.QtCore import QCoreApplication, QEvent, QProcess, Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import (
     QCheckBox,
@@ -46,7 +46,9 @@ class Proofreader(QWidget):
         """For each step that can be undone, the stop that it was made at."""
         self._strokes: dict[tuple[int, int], dict[int, Array]] = {}
         """By cell and axis, the slices that were painted."""
-        self._by_key = False
+        self._by_key = self._rebuilds_tables = False
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self._leave)
 
         self.heading, self.state = text_label("Open a results folder."), text_label()
         self.heading.setStyleSheet("font-weight: bold")
@@ -80,6 +82,22 @@ class Proofreader(QWidget):
         self._attempt(partial(self._go_to, 0))
         if self.stage:
             self.command.say(_HINT)
+
+    def changeEvent(self, event: QEvent) -> None:  # noqa: N802
+        """Notice that napari has closed the widget, which it does by orphaning it."""
+        if event.type() == QEvent.Type.ParentChange and not self.parent():
+            self._leave()
+            self._put_up(None)
+
+    def _leave(self) -> None:
+        """Let go of the folder, and rebuild its tables in a process that outlives napari."""
+        if not (review := self.review):
+            return
+        review.close()
+        if review.is_ahead_of_tables and self._rebuilds_tables:
+            folder = str(review.results.folder.absolute())
+            QProcess.startDetached(sys.executable, [*PROGRAM, "report", folder])
+        self.review = None
 
     def _actions(self) -> list[tuple[str, str, Callable[[], None]]]:
         return [
@@ -155,14 +173,11 @@ class Proofreader(QWidget):
             self._open(Path(folder))
 
     def _open(self, folder: Path) -> None:
+        was_edited = False
         if self.review and self.review.results.folder.resolve() == folder.resolve():
-            self.review.close()
-        elif self.review:
-            _leave(self.review)
-        was_edited = bool(self.review and self.review.is_ahead_of_tables)
-        if self.stage:
-            self.stage.remove()
-        self.review = self.stage = None
+            was_edited, self.review.is_ahead_of_tables = self.review.is_ahead_of_tables, False
+        self._leave()
+        self._put_up(None)
         try:
             review = Review(folder)
         except ImageMovedError:
@@ -171,9 +186,7 @@ class Proofreader(QWidget):
                 raise
             review = Review(folder, Path(images))
         review.is_ahead_of_tables = was_edited
-        self.destroyed.connect(partial(_leave, review))
-        if application := QCoreApplication.instance():
-            application.aboutToQuit.connect(partial(_leave, review))
+        self._rebuilds_tables = True
         self.start(review)
 
     def _go_to(self, index: int) -> None:
@@ -309,14 +322,6 @@ class Proofreader(QWidget):
             f"Cells in doubt: {len(cyst.suspects)}.{here}",
         ]
         self.state.setText("\n".join(lines))
-
-
-def _leave(review: Review) -> None:
-    """Let go of a folder, and rebuild its tables in a process that outlives napari."""
-    if review.is_held and review.is_ahead_of_tables:
-        review.is_ahead_of_tables, folder = False, str(review.results.folder.absolute())
-        QProcess.startDetached(sys.executable, [*PROGRAM, "report", folder])
-    review.close()
 
 
 def run_proofreader(review: Review, *, blind: bool) -> None:

@@ -1,6 +1,7 @@
 """The work on one image, from its file to its record and its files' bytes."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -120,8 +121,7 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
     source, settings = task.job.source, record.settings
     source.check_size()
     voxel_size, channels = _voxel_size(source, record), source.channel_indices(settings.channel)
-    model, outlines = _model_for(task, record), []
-    assert isinstance(model, Model)
+    outlines = []
     if task.job.rois:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)
@@ -130,7 +130,10 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
                 for o in outlines
             ):
                 raise CartoCellError("A ROI lies outside the image. Were they drawn on another?")
-    image = source.read_channels(channels)
+    with ThreadPoolExecutor(1) as meanwhile:
+        reading = meanwhile.submit(source.read_channels, channels)
+        model, image = _model_for(task, record), reading.result()
+    assert isinstance(model, Model)
     found = find_cells(image, voxel_size, model, settings.cell_size, outlines)
     record.notes += found.notes
     record.cell_size_um = found.cell_size

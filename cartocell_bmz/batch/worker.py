@@ -1,5 +1,6 @@
 """A worker process: it takes pickled tasks from its parent's pipe, and returns outcomes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    gc.set_threshold(50_000)
     from cartocell_bmz.batch.task import perform
 
     with suppress(EOFError, BrokenPipeError), replies:

@@ -1,6 +1,7 @@
 """The `info` command."""
 
 import platform
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,10 +42,10 @@ def info(
             f"{output} exists, and may hold your own entries. Give another name with -o."
         )
     sources = find_sources([path], load_config(ImageSettings, None, **given))
+    times = Counter((source.path, source.position) for source in sources)
     for source in sources:
         if source.time <= 1:
-            times = sum((s.path, s.position) == (source.path, source.position) for s in sources)
-            _describe(source, times)
+            _describe(source, times[source.path, source.position])
     draft = draft_sheet(sources, path)
     if output:
         write_csv(output, draft)

@@ -1,8 +1,10 @@
 """The `cartocell-bmz` command: its sub-commands, its messages and its exit codes."""
 
+import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -71,6 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0 if all is done, 1 if something failed, 2 on wrong usage."""
     # Loading the science makes many objects and no garbage, so collecting often only slows it.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Our own threads use the cores, and those of OpenBLAS would spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     logger, handler = logging.getLogger("cartocell_bmz"), logging.StreamHandler()

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
 from cartocell_bmz.io.source import (
@@ -26,6 +27,7 @@ from cartocell_bmz.io.source import (
     unreadable,
 )
 
+_WORTH_A_THREAD = 2**23
 _MOST_COLOURS = 4
 
 _log = logging.getLogger(__name__)
@@ -197,5 +199,6 @@ def _read_pages(series: tifffile.TiffPageSeries, window: list[slice]) -> Array:
         int(np.ravel_multi_index(i, series.shape[:outer])) if i else 0
         for i in product(*ranges[:outer])
     ]
-    pages = series.asarray(key=keys).reshape(-1, *series.shape[outer:])
+    workers = min(usable_cores(), len(keys) * page_size // _WORTH_A_THREAD + 1)
+    pages = series.asarray(key=keys, maxworkers=workers).reshape(-1, *series.shape[outer:])
     return np.asarray(pages[:, *window[outer:]].reshape([len(kept) for kept in ranges]))

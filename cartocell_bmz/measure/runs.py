@@ -8,6 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from cartocell_bmz.grid import Array
 
+_IN_CACHE = 2**19
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -20,17 +22,17 @@ class Runs:
     @classmethod
     def of(cls, labels: Array) -> "Runs":
         """Encode every label but 0."""
-        # Most rows of a field are empty, and are not worth a second look.
-        width = labels.shape[-1]
-        rows = np.flatnonzero(labels.max(axis=-1, initial=0))
-        used = labels.reshape(-1, width).take(rows, axis=0)
-        begins = np.ones(used.shape, bool)
-        np.not_equal(used[:, 1:], used[:, :-1], out=begins[:, 1:])
-        first = np.flatnonzero(begins)
-        length, label = np.diff(first, append=used.size), used.take(first)
+        rows, found = labels.reshape(-1, labels.shape[-1]), []
+        step = max(_IN_CACHE // labels.shape[-1], 1)
+        for top in range(0, len(rows), step):
+            part = rows[top : top + step]
+            begins = np.ones(part.shape, bool)
+            np.not_equal(part[:, 1:], part[:, :-1], out=begins[:, 1:])
+            found.append(np.flatnonzero(begins) + top * labels.shape[-1])
+        first = np.concatenate(found)
+        length, label = np.diff(first, append=labels.size), rows.take(first)
         kept = label != 0
-        row, x = np.divmod(first[kept], width)
-        start = np.array([*np.unravel_index(rows[row], labels.shape[:-1]), x]).T
+        start = np.array(np.unravel_index(first[kept], labels.shape)).T
         return cls(label[kept].astype(np.int64), start, length[kept])
 
     def __getitem__(self, chosen: Array) -> "Runs":

@@ -104,7 +104,8 @@ def _slits(labels: Array, axis: int, voxel_size: VoxelSize) -> tuple[Array, Arra
 
 
 def _is_gapped(labels: Array, voxel_size: VoxelSize) -> bool:
-    found = [_slits(labels, axis, voxel_size) for axis in (1, 2)]
+    slabs = np.array_split(labels, min(len(labels), labels.size // 2**20 + 1))
+    found = [_slits(slab, axis, voxel_size) for slab in slabs for axis in (1, 2)]
     slits, walls = sum(len(f[0]) for f in found), sum(f[3] for f in found)
     return slits > _SLITS_PER_WALL_WHEN_GAPPED * walls
 

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
+import psutil
+
 from cartocell_bmz.errors import CartoCellError
 
 _NEEDED_VERSION = 13
@@ -65,8 +67,6 @@ def _runtime() -> str:
 
 
 def _network(weights: bytes) -> str:
-    import psutil
-
     from cartocell_bmz.runtime.onnx_engine import OnnxEngine
 
     try:

@@ -49,7 +49,7 @@ def run_tiled(
     tiles, maps = list(product(*plans)), np.zeros(0, np.float32)
     within = (slice(None), *map(slice, stack.shape))
     if len(tiles) == 1:
-        return network(padded[None])[0][within]
+        return np.asarray(network(padded[None])[0][within])
     for some in (tiles[start : start + batch] for start in range(0, len(tiles), batch)):
         outputs = network(np.stack([padded[z.where, y.where, x.where] for z, y, x in some]))
         if not maps.size:

@@ -78,7 +78,8 @@ def _sure_tissue(region: Array) -> Array:
     inside = region > 0.5
     pieces, _ = ndimage.label(inside)
     sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
-    return np.take((sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes), pieces)
+    is_sure = (sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes)
+    return np.asarray(is_sure.take(pieces))
 
 
 def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:

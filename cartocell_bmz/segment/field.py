@@ -22,7 +22,7 @@ Decode = Callable[[Array], tuple[Array, Array]]
 """Turns a stack in 0-1 on the model's grid into cells, and a row of doubt for each id from 0."""
 
 
-def segment_field(field: Field, decode: Decode, threads: int) -> tuple[Array, Array, int]:
+def segment_field(field: Field, decode: Decode, threads: int = 1) -> tuple[Array, Array, int]:
     """Give cell ids on the image's grid, a row of doubt for each, and the count of strays."""
     shape = field.channels[0].shape
     labels, count, strays = np.zeros(shape, np.uint16), 0, 0

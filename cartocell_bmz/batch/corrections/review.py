@@ -89,11 +89,6 @@ class Review:
                 f"{folder} is being proofread in another window. Close that."
             ) from None
 
-    @property
-    def is_held(self) -> bool:
-        """Whether it has not been closed."""
-        return self._lock.is_locked
-
     def tools_for(self, image: str) -> Tools:
         """Open an image as it stands, corrections and all."""
         tools = self._open.pop(image, None) or self._opened(image)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from pydantic import TypeAdapter
 from torch import nn
 
@@ -56,8 +55,8 @@ def build_classifier(
         "trees.json": TypeAdapter(Forests).dump_json(forests),
         "test_input.npy": saved(np.save, given),
         "test_output.npy": saved(np.save, expected),
-        "sample_input.png": _png(np.moveaxis(given[0].astype(np.uint8), 0, -1)),
-        "cover.png": _png(np.vstack(rows)),
+        "sample_input.png": png_bytes(np.moveaxis(given[0].astype(np.uint8), 0, -1)),
+        "cover.png": png_bytes(np.vstack(rows)),
         "README.md": _model_card(card, design, groups).encode(),
     }
     rdf = _describe(card, design, groups, files, figures) | {
@@ -100,10 +99,6 @@ def _describe(
         "inputs": [picture],
         "outputs": [output],
     }
-
-
-def _png(pixels: Any) -> bytes:
-    return png_bytes(Image.fromarray(pixels))
 
 
 def _model_card(card: Card, design: Design, groups: Sequence[str]) -> str:
