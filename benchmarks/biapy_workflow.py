@@ -1,6 +1,6 @@
 """BiaPy's own 3D instance workflow, in its own environment: python biapy_workflow.py FOLDER.
 
-FOLDER holds `x/` with one stack, and `network.pt`. BiaPy's present ResUNet cannot load the paper's
+FOLDER holds `x/` with one stack, and `network.pth`. BiaPy's present ResUNet cannot load the paper's
 weights, so the network that it builds is swapped for the paper's. It prints its seconds as JSON.
 """
 
@@ -22,6 +22,7 @@ import numpy as np
 import tifffile
 from biapy import BiaPy
 from biapy.engine import base_workflow
+from yacs.config import CfgNode
 
 
 class Timed(torch.nn.Module):
@@ -70,7 +71,9 @@ def settings(folder):
             "CONV_LAYERS": [2] * 3,
             "Z_DOWN": [1, 1],
             "YX_DOWN": [2, 2],
+            "LOAD_CHECKPOINT": True,
         },
+        "PATHS": {"CHECKPOINT_FILE": str(folder / "network.pth")},
         "TRAIN": {"ENABLE": False, "BATCH_SIZE": 1},
         "TEST": {"ENABLE": True, "POST_PROCESSING": {"VORONOI_ON_MASK": True}},
     }
@@ -78,19 +81,23 @@ def settings(folder):
 
 def main(folder):
     """Time the workflow, less its start."""
-    network, build = Timed(torch.jit.load(folder / "network.pt")), base_workflow.build_model
+    network, build = Timed(torch.jit.load(folder / "network.pth")), base_workflow.build_model
     base_workflow.build_model = lambda *given: (network, *build(*given)[1:])
-    base_workflow.load_model_checkpoint = lambda **_: (0, "")
-    config = settings(folder)
-    config["MODEL"]["LOAD_CHECKPOINT"] = True
-    job = BiaPy(config, str(folder / "out"), "job", save_files=True)
+    base_workflow.load_model_checkpoint = lambda just_extract_checkpoint_info=False, **_: (
+        (CfgNode(), None) if just_extract_checkpoint_info else (0, "")
+    )
+    job = BiaPy(settings(folder), str(folder / "out"), "job", save_files=True)
     start = time.perf_counter()
     job.test()
     stages = {"network": network.seconds, "the rest": time.perf_counter() - start - network.seconds}
     labels = tifffile.imread(next((folder / "out").rglob("*instances*/*.tif")))
     result = {"stages": stages, "voxels": network.voxels, "cells": len(np.unique(labels)) - 1}
-    print(json.dumps(result), file=sys.__stdout__)
+    sys.__stdout__.write(f"{json.dumps(result)}\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    try:
+        main(Path(sys.argv[1]))
+    finally:
+        # BiaPy sends errors to its log.
+        sys.stderr = sys.__stderr__

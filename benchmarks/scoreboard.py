@@ -12,7 +12,7 @@ import stress
 from scipy.stats import mannwhitneyu
 
 import cartocell_bmz as cc
-from cartocell_bmz.batch.evaluate import Pair, evaluate
+from cartocell_bmz.batch.evaluate import COUNTS, Pair, evaluate
 from cartocell_bmz.image import as_image, voxel_size_of
 from cartocell_bmz.segment.resample import resample_labels
 from cartocell_bmz.stats.matching import overlaps
@@ -29,6 +29,7 @@ class Scored:
     row: dict
     confidence: list
     is_right: list
+    counts: pd.DataFrame
 
 
 def segment(image, model, spoil=None):
@@ -66,7 +67,15 @@ def score(name, stacks, model, spoil=None):
         "Connectivity": f"{mean_error['connectivity']:.1%}" if closed.any() else "-",
         "Cell size, µm": "-".join(f"{size:g}" for size in np.unique([min(sizes), max(sizes)])),
     }
-    return Scored(row, confidence, is_right)
+    return Scored(row, confidence, is_right, total[list(COUNTS)])
+
+
+def pooled_f1(scored):
+    """Give F1 over all the rows of a table."""
+    right, extra, missed = sum(each.counts for each in scored).loc[[0.5, 0.75]].to_numpy().T
+    return "Pooled F1: {:.4f} at IoU 0.5, {:.4f} at 0.75.".format(
+        *2 * right / (2 * right + extra + missed)
+    )
 
 
 def auroc(scored):
@@ -182,7 +191,7 @@ def main():
         else:
             scored = PARTS[part](model, arguments.share)
             print_table([each.row for each in scored])
-            print(auroc(scored), end="\n\n", flush=True)
+            print(pooled_f1(scored), auroc(scored), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ makes once, such as the workloads and BiaPy's environment, is kept in build/spee
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -94,7 +95,7 @@ def kept(name, make):
 
 def copies(count):
     """Give a folder with that many copies of the cyst."""
-    return kept(f"copies-{count}", lambda folder: workloads.copies(folder, count))
+    return kept(f"{workloads.CYST_KIND}-{count}", lambda folder: workloads.copies(folder, count))
 
 
 def matmul_rate(dtype, threads):
@@ -158,9 +159,18 @@ def cysts():
     recipe, cells = print_stages(run, PaperUNet(), len(CORES))
     print(f"    {recipe:.1f} s a cyst without the start; {cells} cells")
     print(f"(c) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
-    each = ours.seconds / CYSTS
-    print(f"    {each:.3f} s a cyst, {recipe / each:.0f} times as fast as (a)")
+    print_against(ours, recipe)
     our_stages("predict", copies(CYSTS), *workloads.VOXEL_SIZE)
+    for option in ("--precision=float32", "--engine=onnxruntime"):
+        run = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, option)
+        print(f"(c) with {option}: {run}")
+        print_against(run, recipe)
+
+
+def print_against(run, recipe):
+    """Print the time for each cyst, and the cells that were found in them."""
+    each, cells = run.seconds / CYSTS, set(re.findall(r"(\d+) cells", run.said))
+    print(f"    {each:.3f} s a cyst, {recipe / each:.0f} times as fast as (a); cells:", *cells)
 
 
 def biapy():
@@ -175,7 +185,7 @@ def biapy():
     network.load_state_dict(weights_in(open_package(kept("paper.zip", paper_package)))[1])
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(copies(1), Path(folder, "x"))
-        torch.jit.trace(network, torch.zeros(1, 1, 16, 16, 16)).save(f"{folder}/network.pt")
+        torch.jit.trace(network, torch.zeros(1, 1, 16, 16, 16)).save(f"{folder}/network.pth")
         run = timed(python / "bin" / "python", HERE / "biapy_workflow.py", folder)
     print(f"(b) BiaPy on one cyst, start included: {run}")
     print(
@@ -183,13 +193,6 @@ def biapy():
             *print_stages(run, network, len(CORES))
         )
     )
-
-
-def engines():
-    """Time the other ways to run the network."""
-    for option in ("--precision=float32", "--engine=onnxruntime"):
-        run = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, option)
-        print(f"{CYSTS} copies with {option}: {run}")
 
 
 def field():
@@ -229,10 +232,11 @@ def start():
     print(f"The first cyst: {first}. Later: {later}. --help: {statistics.median(seconds):.2f} s")
 
 
-PARTS = {part.__name__: part for part in (cysts, biapy, engines, field, scaling, polarity, start)}
+PARTS = {part.__name__: part for part in (cysts, biapy, field, scaling, polarity, start)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    print(f"The cyst is {workloads.CYST_KIND}.")
     for name in parser.parse_args().only:
         PARTS[name]()

@@ -7,7 +7,7 @@ import json
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import Executor, Future
 
 START = time.perf_counter()
 
@@ -16,19 +16,20 @@ from cartocell_bmz.batch.polarity import image  # noqa: E402
 from cartocell_bmz.cli.main import main  # noqa: E402
 from cartocell_bmz.io.source import Source  # noqa: E402
 from cartocell_bmz.runtime import classifier, model  # noqa: E402
+from cartocell_bmz.runtime.openvino_engine import OpenVinoEngine  # noqa: E402
 from cartocell_bmz.segment import pipeline  # noqa: E402
 
 STAGES = [
     (model.Model, "_loaded", "starting"),
     (Source, "read_channels", "reading"),
     (task, "find_cells", "detection and contrast"),
-    (model.Model, "probabilities", "network"),
+    (OpenVinoEngine, "__call__", "network"),
     (pipeline.DECODERS, "distance", "decoding"),
     (pipeline, "doubt_of_cells", "decoding"),
     (measured, "measure_cells", "measuring"),
     (task, "measured_files", "pictures and files"),
     (image, "survey_of", "reading and measuring"),
-    (classifier.Classifier, "vote", "network and trees"),
+    (classifier.Classifier, "vote", "trees and pictures"),
     (task, "classified", "pictures and files"),
     (run, "rebuild", "report"),
 ]
@@ -52,14 +53,28 @@ def clocked(function, stage):
     return timed
 
 
+class AtOnce(Executor):
+    """Stands in for the thread that reads, since one set of clocks cannot time two threads."""
+
+    def submit(self, function, *arguments):
+        """Do the work now."""
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
 if __name__ == "__main__":
     for owner, name, stage in STAGES:
         if isinstance(owner, dict):
             owner[name] = clocked(owner[name], stage)
         else:
             setattr(owner, name, clocked(getattr(owner, name), stage))
+    task.ThreadPoolExecutor = lambda _: AtOnce()
     run.on_local_processes = lambda tasks, _: map(task.perform, tasks)
-    with suppress(SystemExit):
+    try:
         main(sys.argv[1:])
+    except SystemExit as end:
+        if end.code:
+            raise
     seconds["the rest"] = time.perf_counter() - START - seconds.total()
     print(json.dumps({"stages": seconds, "voxels": voxels["network"]}))

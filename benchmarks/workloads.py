@@ -14,6 +14,7 @@ from cartocell_bmz.polarity.roles import GROUPS
 from cartocell_bmz.simulate.field import simulate_field
 from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 
+CYST_KIND = "real" if real_data.CYST.exists() else "simulated"
 VOXEL_SIZE = ["--voxel-size", *map(str, WORKING_VOXEL_SIZE)]
 
 

@@ -13,7 +13,8 @@ import onnxruntime
 import pytest
 
 import cartocell_bmz as cc
-from cartocell_bmz.batch import local
+from cartocell_bmz.batch import local, run
+from cartocell_bmz.batch.task import perform
 from cartocell_bmz.runtime import cuda, onnx_engine
 from cartocell_bmz.runtime.engine import REFERENCE, Compute
 from cartocell_bmz.runtime.model import Model
@@ -85,6 +86,18 @@ def test_a_record_names_its_engine_and_precision(stack_file, tmp_path, cli):
     cli("predict", stack_file, "-o", tmp_path, "--engine", "onnxruntime", "--device", "cpu")
     used = json.loads((tmp_path / "records" / "cyst.json").read_bytes())["model"]
     assert (used["engine"].split()[0], used["precision"]) == ("onnxruntime", "float32")
+    assert (
+        "another engine" in cli("predict", stack_file, "-o", tmp_path, "--engine", "openvino").text
+    )
+
+
+def test_a_run_that_chose_the_gpu_never_goes_on_without_it(gpu, stack_file, tmp_path, monkeypatch):
+    def lose_the_gpu(task):
+        gpu.starts = False
+        return perform(task)
+
+    monkeypatch.setattr(run, "perform", lose_the_gpu)
+    assert "could not start CUDA" in cc.predict(stack_file, tmp_path)["reason"][0]
 
 
 def test_openvino_loads_none_of_its_telemetry():
@@ -171,6 +184,6 @@ def test_workers_fit_the_cores_the_memory_and_the_gpu(
     monkeypatch.setattr(
         local.psutil, "virtual_memory", lambda: SimpleNamespace(available=free_gib * 2**30)
     )
-    job = SimpleNamespace(source=SimpleNamespace(bytes_needed=image_gib * 2**30))
-    task = SimpleNamespace(job=job, record=SimpleNamespace(model=SimpleNamespace(device=device)))
+    record = SimpleNamespace(model=SimpleNamespace(device=device))
+    task = SimpleNamespace(most_bytes=image_gib * 2**30, record=record)
     assert local.usual_workers([task]) == workers

@@ -261,3 +261,10 @@ def test_a_tube_with_a_broken_lumen_is_one_tissue():
     wall = ((radius > 2) | (np.abs(at[..., 2]) < 4)) & (radius < 11)
     cyst, flags = only_cyst(measure(np.where(wall, 1 + sector + 6 * ring, 0)))
     assert cyst["lumen_count"] == 2 and {"tube", "several_lumens"} <= flags
+
+
+def test_a_channel_with_nan_is_still_measured():
+    labels = phantoms.shell()
+    image = labels.astype("f4").copy()
+    image[0, 0, 0] = np.nan
+    assert not cc.measure_labels(labels, image).cells["ch1_saturated"].any()

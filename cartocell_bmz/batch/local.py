@@ -62,7 +62,7 @@ class _Worker:
 
 def usual_workers(tasks: Sequence[Task]) -> int:
     """Take a worker for each core, as far as memory is free for that many of the largest image."""
-    largest = max(task.job.source.bytes_needed for task in tasks)
+    largest = max(task.most_bytes for task in tasks)
     room = min(psutil.virtual_memory().available, memory_limit()) // (_BYTES_PER_WORKER + largest)
     cores = min(usable_cores(), psutil.cpu_count(logical=False) or 1)
     shares_a_gpu = (model := tasks[0].record.model) and model.device == "cuda"

@@ -89,6 +89,10 @@ def _change(results: Results, old: Record, task: Task, is_own: bool) -> str | No
         return f"another {differing[0]}"
     if (old.model and old.model.sha256) != (new.model and new.model.sha256):
         return "another model"
+    if old.model and task.compute.precision not in ("auto", old.model.precision):
+        return "another precision"
+    if old.model and task.compute.engine not in ("auto", old.model.engine.partition(" ")[0]):
+        return "another engine"
     if old.product_version != new.product_version:
         return f"version {old.product_version}"
     if not is_own and old.source_state == state_of(task.job.files):

@@ -28,6 +28,7 @@ from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.batch.tables import channel_numbers
 from cartocell_bmz.batch.task import Outcome, Task, perform
 from cartocell_bmz.batch.worklist import Job, name_jobs
+from cartocell_bmz.choices import Device
 from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.runtime.package import installed_models
 
@@ -92,14 +93,17 @@ def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
     # A worker on another computer starts in another folder.
     model = run.settings.model
     model = model if model in installed_models() else Path(model).resolve()
+    compute = run.settings.compute
+    if run.model and not (run.settings.slurm or run.settings.scheduler):
+        # Or a worker that found the GPU full would go on by itself, on the CPU.
+        device: Device = "cuda" if run.model.device == "cuda" else "cpu"
+        compute = replace(compute, device=device, is_device_checked=True)
     for job, planned in zip(jobs, run.images, strict=True):
         own = row_settings(run.sheet, study.rows[planned.image]) if run.sheet else {}
         record = Record(
             **dict(planned), settings=run.settings.part(ImageSettings, **own), model=run.model
         )
-        tasks.append(
-            Task(job, record, model, run.settings.compute, has_own_channels="channel" in own)
-        )
+        tasks.append(Task(job, record, model, compute, has_own_channels="channel" in own))
     return tasks
 
 

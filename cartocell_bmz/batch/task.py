@@ -17,7 +17,7 @@ from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.stacks import outlines_of
 from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.errors import CartoCellError, listed
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids
 from cartocell_bmz.io.rois import read_rois
@@ -28,6 +28,7 @@ from cartocell_bmz.runtime.either import load_either
 from cartocell_bmz.runtime.engine import Compute
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
+from cartocell_bmz.segment.prepare import BYTES_PER_WORKING_VOXEL
 
 Outcome = tuple[Record, dict[str, bytes]]
 """A record, and the content of the image's files by kind."""
@@ -44,6 +45,20 @@ class Task:
     compute: Compute
     has_own_channels: bool = False
     """Whether the sample sheet names its outline channels."""
+
+    @property
+    def most_bytes(self) -> int:
+        """The memory that it takes if the whole image is one unbroken tissue of MDCK's scale."""
+        source, settings = self.job.source, self.record.settings
+        if not self.record.model or settings.task != "cysts":
+            return source.bytes_needed
+        try:
+            voxel_size = source.voxel_size(settings.voxel_size, force=settings.force_voxel_size)
+        except CartoCellError:
+            return 0
+        scale = (settings.cell_size or MDCK_CELL_SIZE) / MDCK_CELL_SIZE
+        working = math.prod([*source.shape, *voxel_size]) / math.prod(WORKING_VOXEL_SIZE) / scale**3
+        return source.bytes_needed + int(working * BYTES_PER_WORKING_VOXEL)
 
     def on(self, threads: int) -> "Task":
         """Give the same task with its share of the cores; 0 is all."""

@@ -80,16 +80,20 @@ def _describe(source: "Source", times: int) -> None:
 def _describe_installation() -> None:
     from cartocell_bmz.cores import usable_cores
     from cartocell_bmz.runtime.cuda import diagnose
-    from cartocell_bmz.runtime.model import load_model
-    from cartocell_bmz.runtime.package import installed_models, user_model_folder
+    from cartocell_bmz.runtime.engine import Compute
+    from cartocell_bmz.runtime.model import Model
+    from cartocell_bmz.runtime.package import installed_models, open_package, user_model_folder
 
     typer.echo(
         f"cartocell-bmz {__version__}, Python {platform.python_version()}, {platform.platform()}"
     )
-    model = load_model()
-    for is_fine, finding in diagnose(model.package.read(model.description.weights.onnx)):
+    package = open_package("cysts")
+    findings = list(diagnose(package.read(package.description.weights.onnx)))
+    for is_fine, finding in findings:
         typer.echo(f"CUDA{'' if is_fine else ' cannot be used'}: {finding}")
-    engine = model.engine
+    engine = Model(
+        package, Compute("cuda" if findings[-1][0] else "cpu", is_device_checked=True)
+    ).engine
     typer.echo(f"Taken by auto: {engine.name} on {engine.device}, in {engine.precision}")
     typer.echo(f"Cores: {usable_cores()}")
     typer.echo(f"Train extra: {'installed' if options.has_train_extra() else 'not installed'}")

@@ -56,6 +56,7 @@ class Photometer:
     def read(self, channel: Array, ceiling: float | None) -> dict[str, Array]:
         """Give each value per region, under its column's name less the channel's prefix."""
         around = channel[self._box][self._empty].astype(float)
+        around = around[np.isfinite(around)]
         # A median would read low where photons are few; a plain mean, high where there is debris.
         around = around[around <= np.percentile(around, 98)] if around.size else np.full(1, np.nan)
         background, floor = around.mean(), _NOISE_OF_A_FACE * around.std()
@@ -81,6 +82,8 @@ def saturation_level(channel: Array) -> float | None:
     It did if that value fills a whole number of bits, or if voxels pile up at it.
     """
     top = float(channel.max())
+    if not np.isfinite(top):
+        return None
     if top + 1 in [2**bits for bits in _DETECTOR_BITS]:
         return top
     near = top - 0.02 * (top - float(channel.min()))

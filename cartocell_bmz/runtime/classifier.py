@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from cartocell_bmz.choices import Device
+from cartocell_bmz.choices import Device, EngineName
 from cartocell_bmz.errors import CartoCellError, UsageError, explain
 from cartocell_bmz.grid import Array
 from cartocell_bmz.polarity.classify import Votes
@@ -73,6 +73,8 @@ def open_classifier_package(model: str | Path) -> Package[ClassifierDescription]
     return package
 
 
-def load_classifier(model: str | Path = "polarity", device: Device = "auto") -> Classifier:
+def load_classifier(
+    model: str | Path = "polarity", device: Device = "auto", engine: EngineName = "auto"
+) -> Classifier:
     """Load a polarity model by name or path."""
-    return Classifier(open_classifier_package(model), Compute(device))
+    return Classifier(open_classifier_package(model), Compute(device, engine))

@@ -35,6 +35,8 @@ class Compute:
     threads: int = 0
     """0 takes all cores."""
     why_not_cuda: str | None = None
+    is_device_checked: bool = False
+    """Whether another process on this computer has found that the device works."""
 
     def resolved(self, weights: bytes) -> "Compute":
         """Settle the device and the engine, or say why the ones asked for cannot be had."""
@@ -47,8 +49,8 @@ class Compute:
             )
         problem = self.why_not_cuda
         if self.device != "cpu" and self.engine != "openvino":
-            if not (problem := cuda_problem(weights)):
-                return replace(self, device="cuda", engine="onnxruntime")
+            if self.is_device_checked or not (problem := cuda_problem(weights)):
+                return replace(self, device="cuda", engine="onnxruntime", is_device_checked=True)
             if self.device == "cuda":
                 raise UsageError(f"Cannot use CUDA: {problem}. Or give --device cpu.")
         is_openvino = self.engine != "onnxruntime" and find_spec("openvino")

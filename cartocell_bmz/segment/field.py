@@ -12,11 +12,13 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, Box
 from cartocell_bmz.measure.anatomy import dissect
 from cartocell_bmz.measure.bodies import bodies_of, lump_of_each_run
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.memory import memory_limit
 from cartocell_bmz.segment.crops import Crop, Field
-from cartocell_bmz.segment.prepare import is_featureless
+from cartocell_bmz.segment.prepare import BYTES_PER_WORKING_VOXEL, is_featureless
 from cartocell_bmz.segment.resample import resample_labels
 
 _FEWEST_CELLS = 4
+_MOST_THREADS = 4
 
 Decode = Callable[[Array], tuple[Array, Array]]
 """Turns a stack in 0-1 on the model's grid into cells, and a row of doubt for each id from 0."""
@@ -35,6 +37,11 @@ def segment_field(field: Field, decode: Decode, threads: int = 1) -> tuple[Array
                 break
         return crop.box, resample_labels(cells, labels[crop.box].shape), doubt, left_out
 
+    # The network takes one crop at a time, so more threads would only hold more in memory.
+    largest = BYTES_PER_WORKING_VOXEL * max(
+        (np.prod(crop.shape) for crop in field.crops), default=1
+    )
+    threads = int(np.clip(memory_limit() // (2 * largest), 1, min(threads, _MOST_THREADS)))
     for box, cells, doubt, left_out in in_threads(segment, field.crops, threads):
         # A crop that had to be widened may have taken in this cluster already.
         sizes = np.bincount(cells[cells > 0], minlength=1)

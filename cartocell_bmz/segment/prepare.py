@@ -19,7 +19,7 @@ from cartocell_bmz.grid import (
 from cartocell_bmz.memory import require_memory
 from cartocell_bmz.segment.resample import resampled_shape
 
-_BYTES_PER_WORKING_VOXEL = 100
+BYTES_PER_WORKING_VOXEL = 100
 _SMALLEST_VOXEL_UM = 0.005
 _NOISE_TOLERANCE = 0.02
 
@@ -28,7 +28,7 @@ def working_shape(shape: Sequence[int], voxel_size: VoxelSize, target: VoxelSize
     """Give a crop's shape on the model's grid, if there is memory to segment it."""
     working = resampled_shape(shape, voxel_size, target)
     extent = " x ".join(f"{n * step:.0f}" for n, step in zip(shape, voxel_size, strict=True))
-    require_memory(math.prod(working) * _BYTES_PER_WORKING_VOXEL, f"Unbroken tissue of {extent} µm")
+    require_memory(math.prod(working) * BYTES_PER_WORKING_VOXEL, f"Unbroken tissue of {extent} µm")
     return working
 
 
