@@ -3,13 +3,14 @@
 import argparse
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import real_data
-from speed import COMMAND
 
+COMMAND = [sys.executable, "-m", "cartocell_bmz"]
 RUNS = {
     "fine-tuning": ({"labelled": ["t301"], "held-out": ["t289", "t303", "t305"]}, []),
     "self-training": (

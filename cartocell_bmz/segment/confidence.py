@@ -18,16 +18,16 @@ from cartocell_bmz.grid import (
 from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
 
 # A logistic regression on simulated stacks: `python models/fit_confidence.py` prints it.
-_INTERCEPT = -6.26
+_INTERCEPT = -5.11
 _WEIGHTS = {
-    "log_scatter": -3.48,
-    "too_large": 0.39,
-    "too_small": 3.03,
-    "rim_wall": 7.87,
-    "inner_wall": -3.47,
-    "rim_depth": -5.49,
-    "depth": -2.93,
-    "log_outside": 0.07,
+    "log_scatter": -3.35,
+    "too_large": -2.17,
+    "too_small": 2.2,
+    "rim_wall": 7.44,
+    "inner_wall": -9.12,
+    "rim_depth": -3.91,
+    "depth": 0.12,
+    "log_outside": 0.26,
 }
 _BRIGHTEST_PERCENT = 2
 _SAMPLED_EVERY = 3

@@ -13,11 +13,11 @@ from cartocell_bmz.segment.maps import Maps, octaves
 # Chosen for the best F1 on the real sets, and on simulated tissues that are in no test set.
 _EVIDENCE = {
     "wall": 1,
-    "depth": -0.85,
-    "smaller": 1.15,
-    "together": -0.35,
-    "shallow": 1.5,
-    "base": -0.77,
+    "depth": -0.79,
+    "smaller": 0.69,
+    "together": -0.11,
+    "shallow": 1.31,
+    "base": -0.94,
 }
 """What speaks against joining two pieces, each with its weight. They join if the sum is below 0."""
 

@@ -17,20 +17,20 @@ from cartocell_bmz.simulate.wrong_stain import wrong_stain
 from cartocell_bmz.train.truth import Example, Truth
 
 _KINDS: dict[Kind, float] = {
-    "cyst": 30,
-    "tube": 13,
+    "cyst": 36,
+    "tube": 15,
     "embryo": 12,
     "organoid": 13,
     "small-lumen": 5,
-    "embryoid": 5,
-    "egg-chamber": 8,
+    "embryoid": 6,
+    "egg-chamber": 15,
     "mixed-sizes": 5,
     "solid": 2,
     "multi-lumen": 3,
     "cells-in-lumen": 3,
     "touching": 2,
     "two-layers": 2,
-    "flat-cells": 2,
+    "flat-cells": 6,
     "sheet": 2,
 }
 _LONGEST_SIDE = 128

@@ -10,12 +10,12 @@ covers:
 weights:
   onnx:
     source: weights.onnx
-    sha256: d2d94bf5a72f73102fe67d35fc369f9e59a0a4872e806f1dd38d6b464b354f9e
+    sha256: b0ab6ce73672b95a04b70f1bf45d7b8a3efafd1c4fccb768ca1f55bb7f45b387
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: 7915ebedec440ba32092075baa6f7baf46f510f9762b3087516295ff7ecd5a4d
+    sha256: 0ccc173d7c4bd8005d957ea4b8d87157ba93cfd080d7bd34c47c437f1815d40d
     pytorch_version: 2.13.0
 description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
@@ -51,7 +51,7 @@ inputs:
     sha256: 8219159c06001a88f9cd996b33803b931f90b8a70512e352ffdef44bb3fef204
   sample_tensor:
     source: sample_input.tif
-    sha256: c7089d18fc09e412f57559af321bb1edc5f1993e66bf262c241ea10043f776ae
+    sha256: 4f9c82969cc0ee4110165aa9d70be270f925448cda18d112c45a234d64c37b3a
   preprocessing:
   - id: scale_range
     kwargs:
@@ -102,10 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: f581e7f0583d56382d1510bf82f9af0b047a7c6b2980dad256f7f028b5f6f0b6
+    sha256: 0105e32b7aa41b300e3370006ca34f42bf506a43966fa036fbc855041636f4d9
   sample_tensor:
     source: sample_output.tif
-    sha256: 96043c4fd9cde3f94276b8ed90fe11a5581849e4713dd27d66fa56c193474398
+    sha256: 9564d7d58dbfa90d7cb318c03b91cb6e70993599b1ec9393acc2198c893d6150
 config:
   cartocell_bmz:
     format_version: 1
