@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import fields
 import numpy as np
 import pandas as pd
@@ -122,3 +125,15 @@ def test_time_points_of_one_cyst_are_one_unit(tmp_path, sample):
     assert len(pd.read_csv(tmp_path / "out" / "cysts.csv")) == 6
     height = pd.read_csv(tmp_path / "out" / "tests.csv").iloc[0]
     assert (height["n_a"], height["n_b"]) == (1, 1) and np.isnan(height["p"])
+
+
+def test_an_image_is_freed_without_waiting_for_the_garbage_collector(model, sample):
+    stack = sample.image.to_numpy()[None].copy()
+    alive = weakref.ref(stack)
+    gc.disable()
+    try:
+        find_cells(stack, (0.7, 0.62, 0.62), model, None)
+        del stack
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """Cutting a field into crops round its objects, each on the model's grid with its own contrast."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,9 +36,11 @@ class Field:
     @cached_property
     def crops(self) -> list["Crop"]:
         """The tightest crop round each cluster."""
+        # A cycle of references would keep each image in memory long after its turn.
+        field = weakref.proxy(self)
         boxes = enumerate(ndimage.find_objects(self.clusters), start=1)
         return [
-            Crop(self, cluster, tight, _MARGINS[0], not self.is_drawn) for cluster, tight in boxes
+            Crop(field, cluster, tight, _MARGINS[0], not self.is_drawn) for cluster, tight in boxes
         ]
 
 
