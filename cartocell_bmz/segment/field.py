@@ -83,16 +83,22 @@ def _object_at(runs: Runs, objects: Array, shape: Sequence[int]) -> Array:
 
 def _within_outlines(cells: Array, outlines: Array) -> Array:
     """Keep the cells in an outline, but not the edge of a cyst that only reaches into one."""
-    runs, cyst_of = Runs.of(cells), np.zeros(cells.max() + 1, int)
-    for body in bodies_of(cells):
-        cysts = dissect(body, WORKING_VOXEL_SIZE).cyst[1 : body.count + 1]
-        cyst_of[body.ids[1:]] = cysts + cyst_of.max() + 1
+    runs, cyst_of = Runs.of(cells), _cyst_of_each(cells)
     outline = _object_at(runs, outlines, cells.shape)
     shared = np.zeros((cyst_of.max() + 1, outlines.max() + 1))
     np.add.at(shared, (cyst_of[runs.label], outline), runs.length)
     is_meant = shared[:, 0] < 0.25 * shared.sum(axis=1)
     is_meant[shared[:, 1:].argmax(axis=0)] = True
     inside = np.bincount(runs.label, runs.length * (outline > 0), len(cyst_of))
-    return np.asarray(
-        cells * ((inside > runs.voxel_counts(len(cyst_of)) / 2) & is_meant[cyst_of])[cells]
-    )
+    cells = cells * ((inside > runs.voxel_counts(len(cyst_of)) / 2) & is_meant[cyst_of])[cells]
+    # Where the crop cuts a neighbour open, a cell or two of it may have passed for this cyst's.
+    cyst_of = _cyst_of_each(cells)
+    return np.asarray(cells * (np.bincount(cyst_of) >= _FEWEST_CELLS)[cyst_of][cells])
+
+
+def _cyst_of_each(cells: Array) -> Array:
+    cyst_of = np.zeros(cells.max() + 1, int)
+    for body in bodies_of(cells):
+        cysts = dissect(body, WORKING_VOXEL_SIZE).cyst[1 : body.count + 1]
+        cyst_of[body.ids[1:]] = cysts + cyst_of.max() + 1
+    return cyst_of
