@@ -8,6 +8,8 @@ from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.runtime.package import BUNDLED, open_any_package
 
+from .. import PROGRAM
+
 _FILES = {
     "CartoCell_BMZ.jar": "plugins",
     "Label_Cells_From_Maps.ijm": "plugins/CartoCell",
@@ -23,8 +25,8 @@ def install_into(folder: Path) -> None:
         )
     for name, place in _FILES.items():
         write_bytes(folder / place / name, (resources.files(__package__) / name).read_bytes())
-    # A word a line, so that no path needs quoting. -P keeps stray files from being imported.
-    command = [sys.executable, "-P", "-m", "cartocell_bmz"]
+    # A word a line, so that no path needs quoting.
+    command = [sys.executable, *PROGRAM]
     write_bytes(folder / "plugins" / "cartocell-bmz.cfg", "\n".join(command).encode())
     for model in BUNDLED:
         for name, content in open_any_package(model).contents.items():

@@ -7,8 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QProcess, QProcessEnvironment, Qt
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
 
-PROGRAM = ("-P", "-m", "cartocell_bmz")
-"""What Python takes to be `cartocell-bmz`."""
+from .. import PROGRAM
 
 
 def text_label(text: str = "") -> QLabel:

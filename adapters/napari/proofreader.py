@@ -26,7 +26,8 @@ from cartocell_bmz.measure.marks import Verdict
 from cartocell_bmz.proofread.cysts import Cyst
 from cartocell_bmz.proofread.tools import Tools
 
-from .command import PROGRAM, Command, text_label
+from .. import PROGRAM
+from .command import Command, text_label
 from .planes import Planes
 from .stage import Stage
 

@@ -73,6 +73,10 @@ class ImageSettings(MeasureSettings):
             raise ValueError("--force-axes needs --axes ORDER")
         return self
 
+    def for_saved_labels(self) -> Self:
+        """Drop the lumen's label: it is cleared in those, and a new cell may have its id."""
+        return self.model_copy(update={"lumen_label": None})
+
 
 class ReportSettings(BaseModel):
     """All that can be changed afterwards, without measuring again."""

@@ -45,8 +45,10 @@ def outlines_of(raw: Source | None, record: Record) -> Array | None:
     return raw.read_channels(raw.channel_indices(wanted))
 
 
-def pixel_checksum(source: Source) -> str:
+def pixel_checksum(source: Source | None) -> str | None:
     """Sum up a stack's values, whatever file or number type holds them."""
+    if not source:
+        return None
     digest = hashlib.sha256(repr(source.shape).encode())
     with naming(source.path):
         for index in range(len(source.channel_names)):

@@ -117,7 +117,7 @@ def _pixels(record: Record) -> str | None:
         raw = raw_stack(record)
     except UsageError:
         return None
-    return pixel_checksum(raw) if raw else None
+    return pixel_checksum(raw)
 
 
 def _cells_in_voxels(record: Record) -> pd.DataFrame:

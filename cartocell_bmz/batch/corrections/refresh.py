@@ -69,7 +69,7 @@ def _refresh_image(results: Results, record: Record, files: Sequence[Path], stat
     """Lay the corrections that fit over one image's labels, and measure the result."""
     _log.info("Measuring a corrected image.")
     raw = raw_stack(record)
-    pixels = cache(lambda: raw and pixel_checksum(raw))
+    pixels = cache(lambda: pixel_checksum(raw))
 
     def fits(tie: Tie) -> bool:
         return tie.stack == record.stack or bool(
@@ -84,8 +84,7 @@ def _refresh_image(results: Results, record: Record, files: Sequence[Path], stat
     cells, marks = corrected(
         read_ids(automatic), record.cell_marks(), cyst_of, map(read_correction, fitting)
     )
-    # The label that stood for the lumen is long cleared, and a new cell may have its id.
-    settings = record.settings.model_copy(update={"lumen_label": None})
+    settings = record.settings.for_saved_labels()
     new = record.model_copy(update={"made_from": state, "settings": settings}, deep=True)
     if len(fitting) < len(files):
         new.notes.append(REFUSED)

@@ -143,12 +143,12 @@ class Review:
         tables: dict[str, Any] = {name: record.table(name) for name in MEASURED}
         cells, lumens = (read_ids(holder.image_file(kind, image)) for kind in ("labels", "lumens"))
         measured = Measurements[Array](**tables, cell_labels=cells, lumen_labels=lumens, notes=[])
-        tie = Tie.to(record, pixels_sha256=pixel_checksum(raw) if raw else None)
+        tie = Tie.to(record, pixels_sha256=pixel_checksum(raw))
         editor = Editor(
             measured,
             record.cell_marks(),
             record.voxel_size_um,
-            record.settings.model_copy(update={"lumen_label": None}),
+            record.settings.for_saved_labels(),
             self._run.settings.keep,
             _Guarded(Shelf(self.results.corrections / image, tie), self.results, image),
         )
