@@ -61,6 +61,7 @@ def score(name, stacks, model, spoil=None):
         "Cells": total.loc[0.5, ["true_positives", "false_negatives"]].sum(),
         "F1, IoU 0.5": f"{total.loc[0.5, 'f1']:.3f}",
         "F1, IoU 0.75": f"{total.loc[0.75, 'f1']:.3f}",
+        "Lowest F1": f"{scores.loc[scores['iou'] == 0.5, 'f1'].min():.2f}",
         "PQ": f"{total.loc[0.5, 'panoptic_quality']:.3f}",
         "Closed": f"{closed.sum()}/{len(closed)}" if len(closed) else "-",
         "Geometry": f"{mean_error['geometry']:.1%}" if closed.any() else "-",

@@ -10,7 +10,8 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.segment import pipeline
 from cartocell_bmz.segment.confidence import doubt_of_cells
-from cartocell_bmz.segment.scale import stepped
+from cartocell_bmz.segment.prepare import stretch_contrast
+from cartocell_bmz.segment.scale import corrected, stepped
 
 
 @pytest.mark.parametrize("factor", [0.25, 0.5, 2, 4])
@@ -23,7 +24,16 @@ def test_the_cell_size_is_found_at_any_scale(sample, model, factor):
 
 
 def test_sizes_near_the_models_own_need_no_rescaling():
-    assert [stepped(size, 11.5) for size in (9.5, 14, 22, 5.6)] == [11.5, 11.5, 23, 5.75]
+    assert [stepped(size, 11.5) for size in (9.5, 14, 22.5, 5.6)] == [11.5, 11.5, 23, 5.75]
+
+
+@pytest.mark.parametrize(
+    ("median", "confidence", "expected"),
+    [(9.5, 0.99, 11.5), (9.5, 0.9, 10.5), (11, 0.9, 11.5), (6.5, 0.9, 8.13), (23, 0.9, 23)],
+)
+def test_found_cells_correct_the_size(model, median, confidence, expected):
+    found, use = np.full(50, median), model.description.use
+    assert corrected(11.5, found, confidence, WORKING_VOXEL_SIZE, use) == expected
 
 
 @pytest.mark.parametrize(("given", "origin"), [([], "image"), (["--cell-size", 11.5], "given")])
@@ -44,10 +54,21 @@ def test_a_planted_merge_and_a_planted_split_are_the_least_confident(sample, mod
     split = cells.max()
     own = np.argwhere(cells == split)
     cells[*own[own[:, 2] > np.median(own[:, 2])].T] = gone
-    confidence = doubt_of_cells(cells, model.probabilities(sample.image.to_numpy()))[1:, 0]
+    stack = stretch_contrast(sample.image.to_numpy())
+    confidence = doubt_of_cells(cells, model.probabilities(stack), stack)[1:, 0]
     assert set(np.argsort(confidence)[:3] + 1) == {kept, gone, split}
     # Each of the three has an IoU near 0.5 with a true cell, so none is surely wrong.
     assert np.sort(confidence)[2] < 0.9 < np.sort(confidence)[3]
+
+
+def test_a_cell_whose_walls_the_image_does_not_show_is_less_confident(sample, model):
+    cells, stack = sample.cells.to_numpy(), stretch_contrast(sample.image.to_numpy())
+    maps = model.probabilities(stack)
+    shuffled = stack.copy()
+    shuffled[cells == 5] = np.random.default_rng(0).permutation(stack[cells == 5])
+    before, after = (doubt_of_cells(cells, maps, each)[:, 0] for each in (stack, shuffled))
+    assert np.flatnonzero(after != before).tolist() == [5]
+    assert after[5] < before[5]
 
 
 def test_nuclei_alone_are_not_measured_silently(tmp_path, cli, nuclei):
@@ -57,6 +78,16 @@ def test_nuclei_alone_are_not_measured_silently(tmp_path, cli, nuclei):
     assert (pd.read_csv(tmp_path / "o" / "cysts.csv")["status"] == "excluded").all()
 
 
+@pytest.mark.parametrize(("confidence", "is_flagged"), [(0.4, True), (0.6, False)])
+def test_an_image_of_mostly_wrong_cells_is_flagged(
+    sample, model, monkeypatch, confidence, is_flagged
+):
+    monkeypatch.setattr(
+        pipeline, "doubt_of_cells", lambda cells, *_: np.tile([confidence, 0], (cells.max() + 1, 1))
+    )
+    assert (UNFAMILIAR in cc.segment_image(sample.image, model).notes) == is_flagged
+
+
 def test_a_nuclear_channel_among_the_outlines_is_named(nuclei, sample, model):
     both = cc.as_image(np.stack([sample.image, nuclei]), WORKING_VOXEL_SIZE, ["actin", "dapi"])
     assert any("number 2 does not" in note for note in cc.segment_image(both, model).notes)
@@ -64,7 +95,7 @@ def test_a_nuclear_channel_among_the_outlines_is_named(nuclei, sample, model):
 
 def test_doubt_flags_a_cyst_and_survives_measuring_again(tmp_path, cli, stack_file, monkeypatch):
     monkeypatch.setattr(
-        pipeline, "doubt_of_cells", lambda cells, _: np.tile([0.2, 0.9], (cells.max() + 1, 1))
+        pipeline, "doubt_of_cells", lambda cells, *_: np.tile([0.2, 0.9], (cells.max() + 1, 1))
     )
     cli("predict", stack_file, "-o", tmp_path / "a")
     cli("measure", tmp_path / "a", "-o", tmp_path / "b")

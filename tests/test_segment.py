@@ -6,7 +6,9 @@ import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode import decode_distance, decode_paper
-from cartocell_bmz.segment.merge import Pieces
+from cartocell_bmz.segment.fitted import Perceptron, fitted
+from cartocell_bmz.segment.merge import owners_of
+from cartocell_bmz.segment.pieces import Pieces
 from cartocell_bmz.segment.resample import resample_image, resample_labels, resampled_shape
 from cartocell_bmz.segment.voronoi import fill_to_nearest
 
@@ -42,13 +44,60 @@ def test_a_gap_that_is_no_lumen_is_filled(exact_maps):
     np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
 
 
+def test_a_thin_wall_stays_closed_where_neither_side_is_likelier(exact_maps):
+    cells, lumen = octants(9)
+    maps = exact_maps(cells, lumen)
+    pinhole = np.zeros_like(lumen)
+    pinhole[27:29, 27:29, 25:] = cells[27:29, 27:29, 25:] > 0
+    maps["region"][pinhole], maps["lumen"][pinhole] = 0.4, 0.3
+    np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
+
+
+def test_a_piece_that_may_be_lumen_is_dropped_only_if_it_has_no_outer_face(exact_maps):
+    wall, middle = octants(6)
+    maps = exact_maps(np.where(middle, 9, wall), 0 * wall)
+    doubted = middle | (wall == 1)
+    maps["region"][doubted], maps["lumen"][doubted] = 0.7, 0.3
+    found = decode_distance(maps, WORKING_VOXEL_SIZE) > 0
+    assert found[wall > 0].all() and found[middle].mean() < 0.02
+
+
 def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one(exact_maps):
     cells = np.repeat([1, 2], 12) * np.ones((12, 12, 1), int)
     maps = exact_maps(cells, 0 * cells)
     maps["contour"][5:8, 5:8] = 0
     pieces = np.repeat([1, 2, 3, 4], [4, 4, 4, 12]) * np.ones((12, 12, 1), int)
-    owners = Pieces.of(pieces, maps).owners()
+    owners = owners_of(Pieces.of(pieces, maps), fitted("one_cell"))
     assert owners[1] == owners[2] == owners[3] != owners[4]
+
+
+def test_contacts_are_counted_by_face_and_do_not_wrap_round_the_stack(exact_maps):
+    pieces = np.repeat([1, 2, 3], 2) * np.ones((4, 5, 1), int)
+    pieces[3] = 4
+    summed = Pieces.of(pieces, exact_maps(pieces, 0 * pieces))
+    assert summed.pairs.tolist() == [[1, 2], [1, 4], [2, 3], [2, 4], [3, 4]]
+    assert summed.contacts[:, [0, -1]].tolist() == [[15, 0], [10, 10], [15, 0], [10, 10], [10, 10]]
+    assert summed.bodies[:, 0].tolist() == [0, 30, 30, 30, 30]
+
+
+def test_pieces_that_were_joined_are_judged_as_one(exact_maps):
+    cells, lumen = octants(5)
+    maps, asked = exact_maps(cells, lumen), []
+
+    def joins_the_first_pair_only(signs):
+        asked.append(signs)
+        return np.where((np.arange(len(signs)) == 0) & (len(asked) == 1), 9, -9)
+
+    owners = owners_of(Pieces.of(cells, maps), joins_the_first_pair_only)
+    assert owners.tolist() == [0, 1, 1, 3, 4, 5, 6, 7, 8]
+    anew = Pieces.of(owners[cells], maps)
+    expected = anew.signs()[anew.pairs[:, 0] == 1]
+    np.testing.assert_allclose(np.sort(asked[1], axis=0), np.sort(expected, axis=0), atol=1e-9)
+
+
+def test_a_perceptron_rectifies_between_its_layers():
+    magnitude_plus_one = Perceptron([np.array([[1, -1], [0, 0]]), np.array([[1], [1], [1]])])
+    assert magnitude_plus_one(np.array([[-2], [0], [3]])).tolist() == [3, 1, 4]
 
 
 def test_voronoi_distances_are_in_micrometres():

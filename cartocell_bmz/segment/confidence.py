@@ -1,7 +1,9 @@
-"""How likely each cell is to be right, from how well it agrees with the network's own maps.
+"""How likely each cell is to be right, by two judges.
 
 The network says, voxel by voxel, where walls are, how large the cell is and where its centre lies.
-A cell that was wrongly joined, split or made up contradicts some of that.
+A cell that was wrongly joined, split or made up contradicts some of that, which the first judge
+learnt from simulation. On real images the network also errs with no contradiction, so the second
+asks how little speaks for the cell. Its signs count equally: simulation cannot weigh them.
 """
 
 import numpy as np
@@ -15,30 +17,29 @@ from cartocell_bmz.grid import (
     flat_steps,
     percentiles,
 )
+from cartocell_bmz.segment.fitted import fitted
 from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
+from cartocell_bmz.segment.pieces import Pieces
 
-# A logistic regression on simulated stacks: `python models/fit_confidence.py` prints it.
-_INTERCEPT = -5.11
-_WEIGHTS = {
-    "log_scatter": -3.35,
-    "too_large": -2.17,
-    "too_small": 2.2,
-    "rim_wall": 7.44,
-    "inner_wall": -9.12,
-    "rim_depth": -3.91,
-    "depth": 0.12,
-    "log_outside": 0.26,
-}
+CONTRADICTIONS = ("scatter", "too_large", "too_small", "rim_wall", "inner_wall")
+WEAK_EVIDENCE = ("unseen_walls", "below_neighbours", "inner_wall", "joins_neighbour")
+
+_SURELY_APART, _SURELY_ONE = -15.0, 3.0
+"""Log odds beyond these tell no more."""
 _BRIGHTEST_PERCENT = 2
 _SAMPLED_EVERY = 3
 """A cell has a thousand voxels, so a third of them give the same means."""
 
 
-def doubt_of_cells(cells: Array, maps: Maps) -> Array:
+def doubt_of_cells(cells: Array, maps: Maps, stack: Array) -> Array:
     """Give a row for each id from 0: its confidence, and how unfamiliar the image is there."""
-    signs = signs_of_error(cells, maps)
-    odds = _INTERCEPT + sum(weight * signs[name] for name, weight in _WEIGHTS.items())
-    return np.column_stack([expit(odds) * (1 - signs["unfamiliar"]), signs["unfamiliar"]])
+    signs = signs_of_error(cells, maps, stack)
+    consistent, evident = (
+        expit(fitted(judge)(np.column_stack([signs[name] for name in names])))
+        for judge, names in (("consistent", CONTRADICTIONS), ("evident", WEAK_EVIDENCE))
+    )
+    confidence = np.minimum(consistent, evident) * (1 - signs["unfamiliar"])
+    return np.column_stack([confidence, signs["unfamiliar"]])
 
 
 def looks_unfamiliar(stack: Array, maps: Maps) -> bool:
@@ -49,7 +50,7 @@ def looks_unfamiliar(stack: Array, maps: Maps) -> bool:
     )
 
 
-def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
+def signs_of_error(cells: Array, maps: Maps, stack: Array) -> dict[str, Array]:
     """Measure, for each id from 0, the things that tell wrong cells from right ones."""
     where = np.unravel_index(np.flatnonzero(cells > 0)[::_SAMPLED_EVERY], cells.shape)
     owner, count = cells[where], int(cells.max()) + 1
@@ -68,17 +69,29 @@ def signs_of_error(cells: Array, maps: Maps) -> dict[str, Array]:
     )
     too_large = np.log2(diameter / MDCK_CELL_SIZE) - mean(octaves(maps["size"][where]))
     on_rim, contour = _is_on_rim(cells, where), maps["contour"][where]
-    depth = maps["distance"][where]
+    light = np.sqrt(stack[where].clip(0))
+    within = mean(light, ~on_rim)
+    grain = np.sqrt((mean(light**2, ~on_rim) - within**2).clip(1e-5))
     return {
-        "log_scatter": np.log(mean(miss) / diameter + 0.01),
+        "scatter": np.log(mean(miss) / diameter + 0.01),
         "too_large": too_large.clip(0, 0.6),
         "too_small": (-too_large).clip(0, 0.6),
         "rim_wall": mean(contour, on_rim),
         "inner_wall": mean(contour, ~on_rim),
-        "rim_depth": mean(depth, on_rim),
-        "depth": mean(depth),
-        "log_outside": np.log(1.002 - mean(maps["region"][where])),
+        "unseen_walls": ((within - mean(light, on_rim)) / grain).clip(-3, 1),
         "unfamiliar": mean(maps["unfamiliar"][where]),
+    } | _signs_from_neighbours(Pieces.of(cells, maps))
+
+
+def _signs_from_neighbours(cells: Pieces) -> dict[str, Array]:
+    count, own, other = len(cells.bodies), cells.pairs.ravel(), cells.pairs[:, ::-1].ravel()
+    joins = np.full(count, _SURELY_APART)
+    np.maximum.at(joins, own, fitted("one_cell")(cells.signs()).repeat(2))
+    size, faces = np.log(cells.bodies[:, 0] + 1), cells.contacts[:, 0].repeat(2)
+    shortfall = np.bincount(own, (size[other] - size[own]) * faces, count)
+    return {
+        "joins_neighbour": joins.clip(max=_SURELY_ONE),
+        "below_neighbours": (shortfall / np.bincount(own, faces, count).clip(1)).clip(0, 1),
     }
 
 

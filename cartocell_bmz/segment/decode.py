@@ -7,14 +7,16 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps
+from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps, grown
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
-from cartocell_bmz.segment.maps import Maps
-from cartocell_bmz.segment.merge import Pieces
+from cartocell_bmz.segment.fitted import fitted
+from cartocell_bmz.segment.maps import OFFSETS, Maps
+from cartocell_bmz.segment.merge import owners_of
+from cartocell_bmz.segment.pieces import Pieces
 from cartocell_bmz.segment.voronoi import fill_to_nearest
 
-_USED = ("contour", "region", "lumen", "distance", "size")
+_USED = ("contour", "region", "lumen", "distance", "size", *OFFSETS)
 _MARGIN = 4
 _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
@@ -22,6 +24,7 @@ _LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 60
 _SMALLEST_LUMEN = 8
 _LIKELY_LUMEN = 0.2
+_FACE_DEPTH, _LEAST_OUTER_FACE = 2, 0.05
 _LARGEST_GAP = 200
 _FAINTEST_LINING = 0.4
 _PEAK_SMOOTHING = 0.8
@@ -40,22 +43,32 @@ def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
 
 
 def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
-    pieces = _flooded(maps)
+    pieces = flooded(maps)
     inside = np.flatnonzero(pieces)
-    owners = Pieces.of(pieces, maps).owners()
+    owners = owners_of(Pieces.of(pieces, maps), fitted("one_cell"))
     ids = owners[pieces.take(inside)]
     sizes, lumen = (np.bincount(ids, w, len(owners)) for w in (None, maps["lumen"].take(inside)))
     # A lumen as small as a cell looks much like one, so less than an even chance will do.
-    owners *= (lumen <= _LIKELY_LUMEN * sizes)[owners]
+    for suspect in np.flatnonzero(lumen > _LIKELY_LUMEN * sizes):
+        if not _faces_outside((owners == suspect).take(pieces), maps):
+            owners[owners == suspect] = 0
     # A piece of region with no core is haze or debris, not part of some distant cell.
     tissue = (owners > 0).take(pieces)
     cells = (owners * (sizes >= _SMALLEST_CELL)[owners]).take(pieces)
     return fill_to_nearest(cells, tissue | _gaps_between_cells(tissue, maps), voxel_size)
 
 
-def _flooded(maps: Maps) -> Array:
+def _faces_outside(piece: Array, maps: Maps) -> bool:
+    """Say whether a piece has a free outer face, as no lumen has."""
+    box = box_round([box_of(piece)], _FACE_DEPTH, piece.shape)
+    around = grown(piece[box], np.full(3, _FACE_DEPTH)) & ~piece[box]
+    is_outside = maps["region"][box][around] + maps["lumen"][box][around] < 0.5
+    return bool(is_outside.sum() > _LEAST_OUTER_FACE * is_outside.size)
+
+
+def flooded(maps: Maps) -> Array:
     """Cut the tissue into pieces, so finely that none should span two cells."""
-    region = _sure_tissue(maps["region"])
+    region = _sure_tissue(maps)
     depth = ndimage.gaussian_filter(maps["distance"], _PEAK_SMOOTHING)
     peaks = _peaks(depth, region & (depth > _SEED_LEVEL))
     wall = maps["contour"] - _DEPTH_IN_FLOODING * maps["distance"]
@@ -73,9 +86,11 @@ def _peaks(values: Array, among: Array) -> Array:
     return marked[1:-1, 1:-1, 1:-1]
 
 
-def _sure_tissue(region: Array) -> Array:
+def _sure_tissue(maps: Maps) -> Array:
     """Keep the pieces that are as large as a cell, and that the network does not merely suspect."""
-    inside = region > 0.5
+    region, lumen = maps["region"], maps["lumen"]
+    # In a thin wall, lumen and outside share the doubt. It stays closed if neither is likelier.
+    inside = region > np.minimum(np.maximum(lumen, 1 - region - lumen), 0.5)
     pieces, _ = ndimage.label(inside)
     sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
     is_sure = (sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes)

@@ -88,13 +88,18 @@ def find_cells(
         cell_size = find_cell_size(channels, voxel_size, model.judge, where, first_look)
     is_assumed, cell_size = cell_size is None, cell_size or use.cell_size_um
     attempt = segment(cell_size)
-    if not is_given and not is_assumed:
-        better = corrected(cell_size, attempt.sure_diameters(voxel_size), voxel_size, use)
+    if not is_given and not is_assumed and len(attempt.rows):
+        diameters, confidence = attempt.sure_diameters(voxel_size), attempt.rows[:, 0].mean()
+        better = corrected(cell_size, diameters, float(confidence), voxel_size, use)
         if better != cell_size:
             cell_size, attempt = better, segment(better)
 
     objects, cells, rows, strays = attempt.objects, attempt.cells, attempt.rows, attempt.strays
-    unfamiliar = frozenset((np.flatnonzero(rows[:, 1] > 0.5) + 1).tolist())
+    is_unfamiliar = rows[:, 1] > 0.5
+    # At some scale, grain such as chromatin passes for cells, but for ones that are mostly wrong.
+    if not is_given and model.judge is model and rows[:, 0].sum() < DOUBTFUL_BELOW * len(rows):
+        is_unfamiliar[:] = True
+    unfamiliar = frozenset((np.flatnonzero(is_unfamiliar) + 1).tolist())
     doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
     notes = _notes(objects, cells, strays, voxel_size, cell_size)
     if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
@@ -137,7 +142,7 @@ def _segment(field: Field, model: Model, known: Look | None) -> _Attempt:
         if model.judge is not model:
             maps = model.judge.probabilities(stack)
         is_unfamiliar.append(looks_unfamiliar(stack, maps))
-        return cells, doubt_of_cells(cells, maps)
+        return cells, doubt_of_cells(cells, maps, stack)
 
     cells, rows, strays = segment_field(field, decode, model.threads)
     return _Attempt(field.objects, cells, rows, strays, any(is_unfamiliar))

@@ -22,9 +22,10 @@ _OTHER_STARTS = (-1.5, 1.5, -3.0, 3.0)
 """In doublings. They are tried only if the model's own size leads nowhere."""
 _MOST_ROUNDS = 4
 _CLOSE_ENOUGH = 0.3
-_TOO_FAR = 0.35
+_TOO_FAR = 0.26
 _FEWEST_CELLS = 20
-_STEP = 0.25
+_SMALLISH, _CLEAR_CUT = 0.88, 0.975
+_STEP = 0.125
 _SMALLEST_CELL_IN_PIXELS = 3
 _LEAST_TISSUE = 3000
 _NEAR = 1.3
@@ -98,14 +99,22 @@ def stepped(cell_size: float, own: float) -> float:
     return float(f"{own * 2 ** (round(doublings / _STEP) * _STEP):.3g}")
 
 
-def corrected(cell_size: float, found: Array, voxel_size: VoxelSize, use: Use) -> float:
-    """Check a cell size against the diameters that it found, since a probe sees only a part."""
+def corrected(
+    cell_size: float, found: Array, confidence: float, voxel_size: VoxelSize, use: Use
+) -> float:
+    """Check a cell size against the diameters that it found, since a probe sees only a part.
+
+    `confidence` is the mean of the cells'.
+    """
     if len(found) < _FEWEST_CELLS:
         return cell_size
-    size = _worth_magnifying_to(float(np.median(found)), voxel_size, use)
-    return (
-        cell_size if abs(np.log2(size / cell_size)) < _TOO_FAR else stepped(size, use.cell_size_um)
-    )
+    own, median = use.cell_size_um, float(np.median(found))
+    size = _worth_magnifying_to(median, voxel_size, use)
+    size = cell_size if abs(np.log2(size / cell_size)) < _TOO_FAR else stepped(size, own)
+    # Small cells with faint walls get joined, and one step of magnification parts a third of them.
+    if size == own and median < _SMALLISH * own and confidence < _CLEAR_CUT:
+        return float(f"{own * 2**-_STEP:.3g}")
+    return size
 
 
 def _worth_magnifying_to(cell_size: float, voxel_size: VoxelSize, use: Use) -> float:

@@ -99,12 +99,15 @@ def _tube(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
     heading = Rotation.from_euler("yx", [rng.normal(0, 0.3), rng.uniform(0, np.pi)])
     axis = heading.apply(along * [0, 0, 30] + along**2 * [rng.normal(0, 3), rng.normal(0, 8), 0])
     half_extent = np.abs(axis).max(axis=0) + lumen_radius + height + _MARGIN_UM
-    off_axis = np.ones(_positions(half_extent, voxel_size).shape[:3], bool)
+    z = _positions(half_extent, voxel_size)[..., 0]
+    off_axis = np.ones(z.shape, bool)
     off_axis[tuple(((axis + half_extent) / voxel_size).astype(int).T)] = False
     distance = ndimage.distance_transform_edt(off_axis, sampling=voxel_size)
     swell = smooth_noise(rng, distance.shape, 10, voxel_size).clip(-2, 2)
+    # The side that rests on the glass is flatter than the other.
+    lean = rng.uniform(-0.25, 0.25) * (z / (lumen_radius + height)).clip(-1, 1)
     return Body(
-        (lumen_radius + height) * (1 + 0.07 * swell) - distance,
+        (lumen_radius + height) * (1 + 0.07 * swell + lean) - distance,
         distance - lumen_radius * (1 + 0.15 * swell),
         height * log_uniform(rng, 35, 140),
         True,

@@ -36,7 +36,8 @@ def _focus(rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: Voxe
     above = above / max(float(above.max()), 1)
     if rng.random() < 0.5:
         above = np.asarray(np.indices(dye.shape, sparse=True)[axis] / dye.shape[axis], np.float32)
-    dye = dye * np.exp(-above * rng.uniform(0, 1) * rng.uniform(1, 4.5))
+    loss = rng.uniform(0, 1) * rng.uniform(1, 4.5) if rng.random() < 0.7 else rng.uniform(2, 4.5)
+    dye = dye * np.exp(-above * loss)
     light = blur(dye, (sigma_z, sigma_xy, sigma_xy), voxel_size)
     if rng.random() < 0.35:
         deep = blur(light, (rng.uniform(0.5, 1.8), *[rng.uniform(0.3, 0.9)] * 2), voxel_size)

@@ -5,15 +5,28 @@ import numpy as np
 from cartocell_bmz.grid import SATURATED_PERCENT, Array, VoxelSize
 from cartocell_bmz.simulate.smooth import blur, log_uniform, smooth_noise
 
+_SIGMAS_Z = (0.5, 3.0)
+"""The least and the most blur along z, in µm."""
 
-def record(rng: np.random.Generator, dye: Array, voxel_size: VoxelSize) -> Array:
+
+def record(
+    rng: np.random.Generator,
+    dye: Array,
+    voxel_size: VoxelSize,
+    sigmas_z: tuple[float, float] = _SIGMAS_Z,
+) -> Array:
     """Image `dye` with optics and a detector drawn anew. The brightest voxels are near 1."""
-    return detect(rng, focus(rng, dye, voxel_size), voxel_size)
+    return detect(rng, focus(rng, dye, voxel_size, sigmas_z), voxel_size)
 
 
-def focus(rng: np.random.Generator, dye: Array, voxel_size: VoxelSize) -> Array:
+def focus(
+    rng: np.random.Generator,
+    dye: Array,
+    voxel_size: VoxelSize,
+    sigmas_z: tuple[float, float] = _SIGMAS_Z,
+) -> Array:
     """Give the light that reaches the detector, with the brightest voxels at 1."""
-    sigma_xy, sigma_z = rng.uniform(0.2, 0.6), rng.uniform(0.5, 3.0)
+    sigma_xy, sigma_z = rng.uniform(0.2, 0.6), rng.uniform(*sigmas_z)
     light = blur(dye, (sigma_z, sigma_xy, sigma_xy), voxel_size)
     haze_xy = rng.uniform(1.2, 5)
     haze = blur(dye, (sigma_z + rng.uniform(1.5, 3) * haze_xy, haze_xy, haze_xy), voxel_size)

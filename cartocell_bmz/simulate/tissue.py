@@ -98,9 +98,9 @@ def _with_dividing_cells(rng: np.random.Generator, tissue: Tissue, body: Body) -
     """Round some cells up, towards the lumen, and cut some of those in two."""
     cells, spacing = tissue.cells.copy(), np.array(tissue.voxel_size)
     count, boxes = int(cells.max()), ndimage.find_objects(cells)
-    for cell in rng.choice(count, min(rng.binomial(count, rng.uniform(0, 0.1)), 6), replace=False):
+    for cell in rng.choice(count, min(rng.binomial(count, rng.uniform(0, 0.15)), 6), replace=False):
         own = np.argwhere(tissue.cells[boxes[cell]] == cell + 1) + [s.start for s in boxes[cell]]
-        radius = np.cbrt(len(own) * spacing.prod() * 3 / (4 * np.pi)) * rng.uniform(0.75, 1)
+        radius = np.cbrt(len(own) * spacing.prod() * 3 / (4 * np.pi)) * rng.uniform(0.75, 1.2)
         centre = own.mean(axis=0)
         centre += rng.uniform(0, 0.4) * (own[body.below_basal[*own.T].argmax()] - centre)
         reach = np.ceil(radius / spacing).astype(int) + 1

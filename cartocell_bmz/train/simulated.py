@@ -5,7 +5,7 @@ import numpy as np
 from cartocell_bmz.choices import Kind
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
 from cartocell_bmz.segment.prepare import stretch_contrast
-from cartocell_bmz.segment.resample import resample_labels
+from cartocell_bmz.segment.resample import resample_image, resample_labels
 from cartocell_bmz.simulate.cutting import Tissue
 from cartocell_bmz.simulate.harsh_microscope import harsh_record
 from cartocell_bmz.simulate.harsh_stain import harsh_stain
@@ -17,13 +17,13 @@ from cartocell_bmz.simulate.wrong_stain import wrong_stain
 from cartocell_bmz.train.truth import Example, Truth
 
 _KINDS: dict[Kind, float] = {
-    "cyst": 36,
+    "cyst": 46,
     "tube": 15,
-    "embryo": 12,
-    "organoid": 13,
+    "embryo": 14,
+    "organoid": 20,
     "small-lumen": 5,
     "embryoid": 6,
-    "egg-chamber": 15,
+    "egg-chamber": 20,
     "mixed-sizes": 5,
     "solid": 2,
     "multi-lumen": 3,
@@ -36,7 +36,14 @@ _KINDS: dict[Kind, float] = {
 _LONGEST_SIDE = 128
 _FINEST_GROWN = 1.2
 _WRONG_STAIN_SHARE = 0.1
-_EMPTY_SHARE = 0.05
+_EMPTY_SHARE = 0.08
+_LONG_BLUR_SHARES: dict[Kind, float] = {
+    "cyst": 0.55,
+    "egg-chamber": 0.7,
+    "flat-cells": 0.5,
+    "embryoid": 0.4,
+}
+_LONG_SIGMAS_Z = (1.6, 3.2)
 
 
 def simulated_examples(seed: tuple[int, ...], renderings: int) -> list[Example]:
@@ -44,22 +51,30 @@ def simulated_examples(seed: tuple[int, ...], renderings: int) -> list[Example]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
     shares = np.array(list(_KINDS.values()))
     kind = list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
-    tissue = _at_some_scale(rng, kind)
+    # Most are near the model's scale. The rest teach it to tell how far off a scale is.
+    scale = rng.lognormal(0, 0.1) if rng.random() < 0.85 else log_uniform(rng, 0.3, 3)
+    magnified = rng.uniform(1.1, 1.7) if kind == "egg-chamber" else 1
+    tissue = _at_scale(rng, kind, scale * magnified)
     truth = Truth.of(tissue.cells, tissue.lumens)
-    return [_imaged(rng, tissue, truth) for _ in range(renderings)]
+    return [
+        _with_long_blur(rng, tissue, truth, magnified)
+        if rng.random() < _LONG_BLUR_SHARES.get(kind, 0.1)
+        else _imaged(rng, tissue, truth)
+        for _ in range(renderings)
+    ]
 
 
-def _at_some_scale(rng: np.random.Generator, kind: Kind) -> Tissue:
-    """Most are near the model's scale. The rest teach it to tell how far off a scale is."""
-    scale = rng.lognormal(0, 0.13) if rng.random() < 0.8 else log_uniform(rng, 0.3, 3)
-    if kind == "egg-chamber":
-        scale *= rng.uniform(1.1, 1.6)
+def _at_scale(rng: np.random.Generator, kind: Kind, scale: float) -> Tissue:
     z, y, x = (step / min(scale, _FINEST_GROWN) for step in WORKING_VOXEL_SIZE)
-    grown = grow_tissue(rng, kind, (z, y, x), irregular=rng.random() < 0.5)
+    if kind == "tube" or rng.random() < 0.15:
+        # A mismatch of refractive index stretches or squashes the z axis.
+        z *= log_uniform(rng, 0.85, 1.35)
+    grown = grow_tissue(rng, kind, (z, y, x), irregular=rng.random() < 0.4)
     zoom = max(scale / _FINEST_GROWN, 1)
     labels = _cropped(rng, np.where(grown.lumens > 0, 1, grown.cells + (grown.cells > 0)), zoom)
     labels = resample_labels(labels, [round(side * zoom) for side in labels.shape])
-    return Tissue(labels - (labels > 0).astype(labels.dtype), labels == 1, WORKING_VOXEL_SIZE)
+    cells = labels - (labels > 0).astype(labels.dtype)
+    return Tissue(cells, (labels == 1).astype(labels.dtype), WORKING_VOXEL_SIZE)
 
 
 def _cropped(rng: np.random.Generator, labels: Array, zoom: float) -> Array:
@@ -83,18 +98,45 @@ def _imaged(rng: np.random.Generator, tissue: Tissue, truth: Truth) -> Example:
     if is_unfamiliar:
         dye = wrong_stain(rng, tissue, depth)
     elif kind < _WRONG_STAIN_SHARE + _EMPTY_SHARE:
-        shading = smooth_noise(rng, depth.shape, rng.uniform(8, 30), WORKING_VOXEL_SIZE)
-        dye = np.exp(rng.uniform(0, 0.4) * rng.integers(2) * shading)
-        if rng.random() < 0.6:
-            # A few photons, smoothed, make clouds that look much like cells.
-            photons = rng.poisson(dye * log_uniform(rng, 0.02, 0.5)).astype(np.float32)
-            dye = blur(photons, [rng.uniform(0.6, 2)] * 3, WORKING_VOXEL_SIZE)
-        truth = Truth.of(0 * tissue.cells, 0 * tissue.cells)
+        return _empty(rng, depth.shape)
     else:
-        dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.6 else stain(rng, tissue)
-    dye = dye.astype(np.float32)
-    if rng.random() < 0.65:
-        image = harsh_record(rng, dye, tissue.cells > 0, WORKING_VOXEL_SIZE)
-    else:
-        image = record(rng, dye, WORKING_VOXEL_SIZE)
+        dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.75 else stain(rng, tissue)
+    image = _recorded(rng, dye, tissue.cells > 0)
     return Example(stretch_contrast(image).astype(np.float16), truth, "simulation", is_unfamiliar)
+
+
+def _empty(rng: np.random.Generator, shape: tuple[int, ...]) -> Example:
+    nothing = np.zeros(shape, np.uint16)
+    shading = smooth_noise(rng, shape, rng.uniform(8, 30), WORKING_VOXEL_SIZE)
+    light = np.exp(rng.uniform(0, 0.4) * rng.integers(2) * shading)
+    is_cloudy = rng.random() < 0.75
+    if is_cloudy:
+        # A few photons, smoothed or magnified, make clouds that look much like cells.
+        coarse = np.ceil(np.divide(shape, rng.uniform(1, 3) ** rng.integers(2))).astype(int)
+        photons = rng.poisson(resample_image(light, coarse.tolist()) * log_uniform(rng, 0.02, 0.5))
+        light = blur(resample_image(photons, shape), [rng.uniform(0.2, 2)] * 3, WORKING_VOXEL_SIZE)
+    image = light if is_cloudy and rng.random() < 0.6 else _recorded(rng, light, nothing > 0)
+    truth = Truth.of(nothing, nothing)
+    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation")
+
+
+def _recorded(rng: np.random.Generator, dye: Array, tissue: Array) -> Array:
+    dye = dye.astype(np.float32)
+    if rng.random() < 0.8:
+        return harsh_record(rng, dye, tissue, WORKING_VOXEL_SIZE)
+    return record(rng, dye, WORKING_VOXEL_SIZE)
+
+
+def _with_long_blur(
+    rng: np.random.Generator, tissue: Tissue, truth: Truth, magnified: float
+) -> Example:
+    """Hide the walls that lie flat, which is where most cells are lost.
+
+    Small cells are imaged at their own size, since `predict` magnifies their blur with them.
+    """
+    shape = [round(side / magnified) for side in tissue.cells.shape]
+    cells, lumens = (resample_labels(part, shape) for part in (tissue.cells, tissue.lumens))
+    dye = stain(rng, Tissue(cells, lumens, WORKING_VOXEL_SIZE))
+    sigmas = _LONG_SIGMAS_Z[0] / magnified, _LONG_SIGMAS_Z[1]
+    image = resample_image(record(rng, dye, WORKING_VOXEL_SIZE, sigmas), tissue.cells.shape)
+    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation")

@@ -10,12 +10,12 @@ covers:
 weights:
   onnx:
     source: weights.onnx
-    sha256: b0ab6ce73672b95a04b70f1bf45d7b8a3efafd1c4fccb768ca1f55bb7f45b387
+    sha256: f50126887ea4814ba1bbcd60d46e6f1ac66ea169000b9b3032510f3efacb05ef
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: 0ccc173d7c4bd8005d957ea4b8d87157ba93cfd080d7bd34c47c437f1815d40d
+    sha256: 0a6fe11cc5555fa701ae093a1bff9318f89333126b58446eb31357b36ef2bd28
     pytorch_version: 2.13.0
 description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
@@ -102,10 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: 0105e32b7aa41b300e3370006ca34f42bf506a43966fa036fbc855041636f4d9
+    sha256: 8022d60bd1b222335aa7f92b2514b67efa9f62e63f18d44800dd638832736447
   sample_tensor:
     source: sample_output.tif
-    sha256: 9564d7d58dbfa90d7cb318c03b91cb6e70993599b1ec9393acc2198c893d6150
+    sha256: 68473a7fe5da8e4811712bf73de484b2eeea2840c66b4d88b09bcf4d29d135a6
 config:
   cartocell_bmz:
     format_version: 1

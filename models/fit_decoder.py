@@ -1,0 +1,139 @@
+"""Fit the decoder's joining and confidence: python models/fit_decoder.py [MODEL].
+
+It runs the model on simulated stacks that no training has seen, and rewrites segment/fitted.json.
+It takes about four minutes, and holds all the maps in memory.
+"""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import expit
+from torch import nn
+
+import cartocell_bmz as cc
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, box_of, box_round
+from cartocell_bmz.segment.confidence import CONTRADICTIONS, WEAK_EVIDENCE, signs_of_error
+from cartocell_bmz.segment.decode import decode_distance, flooded
+from cartocell_bmz.segment.fitted import WEIGHTS_FILE, fitted
+from cartocell_bmz.segment.pieces import Pieces
+from cartocell_bmz.stats.matching import overlaps
+from cartocell_bmz.train.simulated import simulated_examples
+
+TISSUES = 160
+HIDDEN = 24
+STEPS = 4000
+FULL_WEIGHT_VOXELS = 300
+IOU_SPREAD = 0.06
+"""Labels of real cells differ a little between people, so a near miss counts as partly right."""
+
+
+def seen_stacks(model):
+    """Yield each stack with its true cells and the model's maps, cut down to the tissue."""
+    for number in range(TISSUES):
+        for example in simulated_examples((0, 2, 0, number), 2):
+            sizes = example.truth.cells[example.truth.cells[:, 3] > 0, 3]
+            # `predict` rescales whatever lies further from the model's own size.
+            if not example.is_unfamiliar and len(sizes) and 7 < np.median(sizes) < 16:
+                cells = example.truth.labels.clip(0)
+                box = box_round([box_of(cells > 0)], 6, cells.shape)
+                stack = example.image[box].astype(np.float32)
+                yield stack, cells[box].copy(), in_type(model.probabilities(stack), np.float16)
+
+
+def in_type(maps, dtype):
+    """Convert every map."""
+    return {name: values.astype(dtype) for name, values in maps.items()}
+
+
+def judged_contacts(truth, maps, rng):
+    """Yield signs, verdicts and weights of contacts: before, amid and after perfect joining."""
+    pieces = flooded(maps)
+    shared = np.zeros((pieces.max() + 1, truth.max() + 1))
+    np.add.at(shared, (pieces[pieces > 0], truth[pieces > 0]), 1)
+    cell, each = shared.argmax(axis=1), np.arange(len(shared))
+    for groups in (each, 2 * cell + rng.integers(2, size=len(cell)), cell):
+        groups = groups * (cell > 0)
+        cell_of = np.zeros(groups.max() + 1, int)
+        cell_of[groups] = cell
+        summed = Pieces.of(groups[pieces], maps)
+        first, second = cell_of[summed.pairs.T]
+        weight = summed.bodies[summed.pairs, 0].min(axis=1) / FULL_WEIGHT_VOXELS
+        yield summed.signs(), first == second, weight.clip(max=1)
+
+
+def judged_cells(stack, truth, maps, rng):
+    """Give each found cell's signs of error, and its IoU with a true one."""
+    cells = decode_distance(maps, WORKING_VOXEL_SIZE)
+    pairs = Pieces.of(cells, maps).pairs
+    if not len(pairs):
+        return None
+    # Our decoder never joins across a plain wall, but another model's may.
+    kept, gone = rng.choice(pairs)
+    cells[cells == gone] = kept
+    signs = pd.DataFrame(signs_of_error(cells, maps, stack)).iloc[np.unique(cells[cells > 0])]
+    return signs.assign(iou=overlaps(truth, cells).max(axis=0).toarray())
+
+
+def regress(signs, truth, weight=1.0, hidden=0):
+    """Give the layers of a `Perceptron`, with the signs' means and spreads folded in."""
+    torch.manual_seed(0)
+    signs, truth = (torch.tensor(np.array(each, np.float32)) for each in (signs, truth))
+    weight = torch.tensor(weight, dtype=torch.float32).expand_as(truth)
+    mean, spread, count = signs.mean(0), signs.std(0), signs.shape[1]
+    layers = [nn.Linear(count, hidden), nn.ReLU()] if hidden else []
+    network = nn.Sequential(*layers, nn.Linear(hidden or count, 1))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1 if hidden else 0)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=STEPS)
+    for rows in torch.randint(len(signs), (STEPS, 2048)):
+        optimiser.zero_grad()
+        odds = network((signs[rows] - mean) / spread)[:, 0]
+        nn.functional.binary_cross_entropy_with_logits(odds, truth[rows], weight[rows]).backward()
+        optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        network[0].weight /= spread
+        network[0].bias -= network[0].weight @ mean
+        return [torch.vstack([layer.weight.T, layer.bias]).numpy() for layer in network[::2]]
+
+
+def equally_weighted(signs, truth):
+    """Give a layer in which each sign, in units of its spread, counts the same."""
+    weights = 1 / signs.std().to_numpy()[:, None]
+    ((slope, bias),) = regress(signs.to_numpy() @ weights, truth)
+    return [np.vstack([slope * weights, bias])]
+
+
+def save(parts):
+    """Write the weights, which the decoder then uses."""
+    listed = {
+        name: [layer.astype(float).round(4).tolist() for layer in layers]
+        for name, layers in parts.items()
+    }
+    WEIGHTS_FILE.write_text(json.dumps(listed) + "\n")
+    fitted.cache_clear()
+
+
+def fit(stacks):
+    """Fit the joining, and then the confidence in the cells that it gives."""
+    rng = np.random.default_rng(0)
+    contacts = [
+        judged
+        for _, truth, maps in stacks
+        for judged in judged_contacts(truth, in_type(maps, np.float32), rng)
+    ]
+    parts = {"one_cell": regress(*map(np.concatenate, zip(*contacts, strict=True)), HIDDEN)}
+    save(parts)
+    table = pd.concat(judged_cells(*seen, in_type(maps, np.float32), rng) for *seen, maps in stacks)
+    is_right = expit((table["iou"] - 0.5) / IOU_SPREAD)
+    parts["consistent"] = regress(table[list(CONTRADICTIONS)], is_right)
+    parts["evident"] = equally_weighted(table[list(WEAK_EVIDENCE)], is_right)
+    save(parts)
+    print(f"{len(stacks)} stacks, {len(table)} cells, {(table['iou'] < 0.5).sum()} of them wrong")
+    return table
+
+
+if __name__ == "__main__":
+    fit(list(seen_stacks(cc.load_model(*sys.argv[1:]))))
