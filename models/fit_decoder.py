@@ -107,8 +107,8 @@ def equally_weighted(signs, truth):
 
 
 def save(parts):
-    """Write the weights, which the decoder then uses."""
-    listed = {
+    """Replace these weights, which the decoder then uses."""
+    listed = json.loads(WEIGHTS_FILE.read_bytes()) | {
         name: [layer.astype(float).round(4).tolist() for layer in layers]
         for name, layers in parts.items()
     }

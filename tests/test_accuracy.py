@@ -37,7 +37,7 @@ def test_other_real_tissues(real, model, name, least):
 def test_the_scoreboard_on_some_of_the_frozen_cysts(model):
     stacks = ((sample.image, sample.cells) for sample in map(frozen.frozen_cyst, range(30)))
     row = scoreboard.score("frozen", stacks, model).row
-    assert float(row["F1, IoU 0.5"]) >= 0.96
+    assert float(row["F1, IoU 0.5"]) >= 0.98
     assert row["Closed"] == "30/30"
 
 

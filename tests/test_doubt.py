@@ -29,7 +29,14 @@ def test_sizes_near_the_models_own_need_no_rescaling():
 
 @pytest.mark.parametrize(
     ("median", "confidence", "expected"),
-    [(9.5, 0.99, 11.5), (9.5, 0.9, 10.5), (11, 0.9, 11.5), (6.5, 0.9, 8.13), (23, 0.9, 23)],
+    [
+        (9.5, 0.99, 11.5),
+        (9.5, 0.9, 10.5),
+        (11, 0.9, 11.5),
+        (7.5, 0.99, 8.87),
+        (6.5, 0.9, 8.13),
+        (23, 0.9, 23),
+    ],
 )
 def test_found_cells_correct_the_size(model, median, confidence, expected):
     found, use = np.full(50, median), model.description.use
@@ -85,7 +92,25 @@ def test_an_image_of_mostly_wrong_cells_is_flagged(
     monkeypatch.setattr(
         pipeline, "doubt_of_cells", lambda cells, *_: np.tile([confidence, 0], (cells.max() + 1, 1))
     )
-    assert (UNFAMILIAR in cc.segment_image(sample.image, model).notes) == is_flagged
+    notes = " ".join(cc.segment_image(sample.image, model).notes)
+    assert (UNFAMILIAR in notes) == ("or needs --cell-size" in notes) == is_flagged
+
+
+@pytest.mark.parametrize(("second", "kept"), [(0.9, 10.5), (0.6, 11.5)])
+def test_a_second_attempt_that_is_worse_is_not_kept(sample, model, monkeypatch, second, kept):
+    confidence = [0.9]
+
+    def magnify(*_):
+        confidence[0] = second
+        return 10.5
+
+    monkeypatch.setattr(pipeline, "corrected", magnify)
+    monkeypatch.setattr(
+        pipeline,
+        "doubt_of_cells",
+        lambda cells, *_: np.tile([*confidence, 0], (cells.max() + 1, 1)),
+    )
+    assert cc.segment_image(sample.image, model).cell_size == kept
 
 
 def test_a_nuclear_channel_among_the_outlines_is_named(nuclei, sample, model):

@@ -8,7 +8,9 @@ import pandas as pd
 BY_USER = "excluded_by_user"
 EXCLUDING = {
     BY_USER: "It was excluded in proofreading. `--keep` does not waive that.",
-    "unfamiliar_image": "The image does not look like a stain of cell outlines: nuclei, say.",
+    "unfamiliar_image": (
+        "The image does not look like a stain of cell outlines, or most of its cells are doubtful."
+    ),
     "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
     "cut_by_edge": "It touches the edge of the stack.",
     "open_wall": "It is hollow, but its wall has a hole, so inside and outside are one.",

@@ -50,7 +50,13 @@ def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
     sizes, lumen = (np.bincount(ids, w, len(owners)) for w in (None, maps["lumen"].take(inside)))
     # A lumen as small as a cell looks much like one, so less than an even chance will do.
     for suspect in np.flatnonzero(lumen > _LIKELY_LUMEN * sizes):
-        if not _faces_outside((owners == suspect).take(pieces), maps):
+        where = np.unravel_index(inside[ids == suspect], pieces.shape)
+        box = tuple(
+            slice(max(at.min() - _FACE_DEPTH, 0), at.max() + _FACE_DEPTH + 1) for at in where
+        )
+        if not _faces_outside(
+            owners[pieces[box]] == suspect, maps["region"][box] + maps["lumen"][box]
+        ):
             owners[owners == suspect] = 0
     # A piece of region with no core is haze or debris, not part of some distant cell.
     tissue = (owners > 0).take(pieces)
@@ -58,11 +64,9 @@ def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
     return fill_to_nearest(cells, tissue | _gaps_between_cells(tissue, maps), voxel_size)
 
 
-def _faces_outside(piece: Array, maps: Maps) -> bool:
+def _faces_outside(piece: Array, cell_or_lumen: Array) -> bool:
     """Say whether a piece has a free outer face, as no lumen has."""
-    box = box_round([box_of(piece)], _FACE_DEPTH, piece.shape)
-    around = grown(piece[box], np.full(3, _FACE_DEPTH)) & ~piece[box]
-    is_outside = maps["region"][box][around] + maps["lumen"][box][around] < 0.5
+    is_outside = cell_or_lumen[grown(piece, np.full(3, _FACE_DEPTH)) & ~piece] < 0.5
     return bool(is_outside.sum() > _LEAST_OUTER_FACE * is_outside.size)
 
 

@@ -30,6 +30,11 @@ _SMALL_IMAGE = 130**3
 """In voxels of the model's grid."""
 _SMALLEST_CYST = 1000
 """In voxels of the coarse grid: a ball of about three cells across."""
+_NEARLY_AS_MANY = 0.85
+_MOSTLY_WRONG = (
+    "Most of its cells are doubtful. If the channel is right, the stack is too dim, blurred or "
+    "thin, or needs --cell-size."
+)
 
 
 @dataclass(frozen=True)
@@ -91,19 +96,22 @@ def find_cells(
     if not is_given and not is_assumed and len(attempt.rows):
         diameters, confidence = attempt.sure_diameters(voxel_size), attempt.rows[:, 0].mean()
         better = corrected(cell_size, diameters, float(confidence), voxel_size, use)
-        if better != cell_size:
-            cell_size, attempt = better, segment(better)
+        second = attempt if better == cell_size else segment(better)
+        # Magnified noise can drown the cells that the first attempt found.
+        if better > cell_size or second.right_cells >= _NEARLY_AS_MANY * attempt.right_cells:
+            cell_size, attempt = better, second
 
     objects, cells, rows, strays = attempt.objects, attempt.cells, attempt.rows, attempt.strays
-    is_unfamiliar = rows[:, 1] > 0.5
     # At some scale, grain such as chromatin passes for cells, but for ones that are mostly wrong.
-    if not is_given and model.judge is model and rows[:, 0].sum() < DOUBTFUL_BELOW * len(rows):
-        is_unfamiliar[:] = True
+    is_mostly_wrong = (
+        not is_given and model.judge is model and attempt.right_cells < DOUBTFUL_BELOW * len(rows)
+    )
+    is_unfamiliar = (rows[:, 1] > 0.5) | is_mostly_wrong
     unfamiliar = frozenset((np.flatnonzero(is_unfamiliar) + 1).tolist())
     doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
     notes = _notes(objects, cells, strays, voxel_size, cell_size)
     if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
-        notes.insert(0, UNFAMILIAR)
+        notes[:0] = [UNFAMILIAR, _MOSTLY_WRONG] if is_mostly_wrong else [UNFAMILIAR]
     elif len(channels) > 1 and (
         odd := odd_channels(channels, voxel_size, model.judge, objects > 0, cell_size)
     ):
@@ -126,6 +134,11 @@ class _Attempt:
     """For each cell from 1, its confidence and how unfamiliar the image is there."""
     strays: int
     saw_unfamiliar: bool
+
+    @property
+    def right_cells(self) -> float:
+        """How many are expected to be right."""
+        return float(self.rows[:, 0].sum())
 
     def sure_diameters(self, voxel_size: VoxelSize) -> Array:
         voxels = Runs.of(self.cells).voxel_counts(len(self.rows) + 1)[1:]
