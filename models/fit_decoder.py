@@ -106,7 +106,7 @@ def equally_weighted(signs, truth):
     return [np.vstack([slope * weights, bias])]
 
 
-def save(parts):
+def save(**parts):
     """Replace these weights, which the decoder then uses."""
     listed = json.loads(WEIGHTS_FILE.read_bytes()) | {
         name: [layer.astype(float).round(4).tolist() for layer in layers]
@@ -124,15 +124,14 @@ def fit(stacks):
         for _, truth, maps in stacks
         for judged in judged_contacts(truth, in_type(maps, np.float32), rng)
     ]
-    parts = {"one_cell": regress(*map(np.concatenate, zip(*contacts, strict=True)), HIDDEN)}
-    save(parts)
+    save(one_cell=regress(*map(np.concatenate, zip(*contacts, strict=True)), HIDDEN))
     table = pd.concat(judged_cells(*seen, in_type(maps, np.float32), rng) for *seen, maps in stacks)
     is_right = expit((table["iou"] - 0.5) / IOU_SPREAD)
-    parts["consistent"] = regress(table[list(CONTRADICTIONS)], is_right)
-    parts["evident"] = equally_weighted(table[list(WEAK_EVIDENCE)], is_right)
-    save(parts)
+    save(
+        consistent=regress(table[list(CONTRADICTIONS)], is_right),
+        evident=equally_weighted(table[list(WEAK_EVIDENCE)], is_right),
+    )
     print(f"{len(stacks)} stacks, {len(table)} cells, {(table['iou'] < 0.5).sum()} of them wrong")
-    return table
 
 
 if __name__ == "__main__":

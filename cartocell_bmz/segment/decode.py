@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps, grown
+from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, boxes_of, flat_steps, grown
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.fitted import fitted
@@ -49,25 +49,26 @@ def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
     ids = owners[pieces.take(inside)]
     sizes, lumen = (np.bincount(ids, w, len(owners)) for w in (None, maps["lumen"].take(inside)))
     # A lumen as small as a cell looks much like one, so less than an even chance will do.
-    for suspect in np.flatnonzero(lumen > _LIKELY_LUMEN * sizes):
-        where = np.unravel_index(inside[ids == suspect], pieces.shape)
-        box = tuple(
-            slice(max(at.min() - _FACE_DEPTH, 0), at.max() + _FACE_DEPTH + 1) for at in where
-        )
-        if not _faces_outside(
-            owners[pieces[box]] == suspect, maps["region"][box] + maps["lumen"][box]
-        ):
-            owners[owners == suspect] = 0
+    is_suspect = lumen > _LIKELY_LUMEN * sizes
+    if is_suspect.any():
+        owners[np.isin(owners, _enclosed((owners * is_suspect[owners]).take(pieces), maps))] = 0
     # A piece of region with no core is haze or debris, not part of some distant cell.
     tissue = (owners > 0).take(pieces)
     cells = (owners * (sizes >= _SMALLEST_CELL)[owners]).take(pieces)
     return fill_to_nearest(cells, tissue | _gaps_between_cells(tissue, maps), voxel_size)
 
 
-def _faces_outside(piece: Array, cell_or_lumen: Array) -> bool:
-    """Say whether a piece has a free outer face, as no lumen has."""
-    is_outside = cell_or_lumen[grown(piece, np.full(3, _FACE_DEPTH)) & ~piece] < 0.5
-    return bool(is_outside.sum() > _LEAST_OUTER_FACE * is_outside.size)
+def _enclosed(pieces: Array, maps: Maps) -> list[int]:
+    """List the pieces that, like a lumen, have no free outer face."""
+    enclosed = []
+    for piece, tight in boxes_of(pieces).items():
+        box = box_round([tight], _FACE_DEPTH, pieces.shape)
+        own = pieces[box] == piece
+        around = grown(own, np.full(3, _FACE_DEPTH)) & ~own
+        is_outside = maps["region"][box][around] + maps["lumen"][box][around] < 0.5
+        if is_outside.sum() <= _LEAST_OUTER_FACE * is_outside.size:
+            enclosed.append(piece)
+    return enclosed
 
 
 def flooded(maps: Maps) -> Array:

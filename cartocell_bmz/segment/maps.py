@@ -22,11 +22,13 @@ def octaves(size: Array) -> Array:
     return (size - 0.5) * SIZE_OCTAVES
 
 
+def voxels_to_centre(offset: Array) -> Array:
+    """Read an offset map as voxels along its axis."""
+    return (offset - 0.5) * OFFSET_SPAN
+
+
 def voted_centres(maps: Maps, where: tuple[Array, ...]) -> Array:
     """Give the z, y and x at which each of these voxels expects its cell's centre."""
     return np.column_stack(
-        [
-            at + (maps[name][where] - 0.5) * OFFSET_SPAN
-            for at, name in zip(where, OFFSETS, strict=True)
-        ]
+        [at + voxels_to_centre(maps[name][where]) for at, name in zip(where, OFFSETS, strict=True)]
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, flat_steps, pair_keys
-from cartocell_bmz.segment.maps import OFFSET_SPAN, OFFSETS, Maps, octaves
+from cartocell_bmz.segment.maps import OFFSETS, Maps, octaves, voxels_to_centre
 
 CELL_VOXELS = math.pi / 6 * MDCK_CELL_SIZE**3 / math.prod(WORKING_VOXEL_SIZE)
 
@@ -48,7 +48,7 @@ def signs_of_one_cell(both: Array, contacts: Array) -> Array:
         [np.where(is_swapped, second, first), np.where(is_swapped, first, second), first + second]
     )
     voxels, means = bodies[..., 0], bodies / bodies[..., :1]
-    size, to_centre = octaves(means[..., _SIZE]), (means[..., _TO_CENTRE] - 0.5) * OFFSET_SPAN
+    size, to_centre = octaves(means[..., _SIZE]), voxels_to_centre(means[..., _TO_CENTRE])
     diameter, apart = MDCK_CELL_SIZE * 2**size, means[0, :, _PLACE] - means[1, :, _PLACE]
     return np.column_stack(
         [
@@ -67,7 +67,7 @@ def signs_of_one_cell(both: Array, contacts: Array) -> Array:
 
 
 def _length(steps: Array) -> Array:
-    return np.asarray(np.sqrt(((steps * WORKING_VOXEL_SIZE) ** 2).sum(axis=-1)))
+    return np.asarray(np.linalg.norm(steps * WORKING_VOXEL_SIZE, axis=-1))
 
 
 def _contacts(pieces: Array, maps: Maps, count: int) -> tuple[Array, Array]:

@@ -96,7 +96,11 @@ def stepped(cell_size: float, own: float) -> float:
     doublings = float(np.log2(cell_size / own))
     if abs(doublings) < _CLOSE_ENOUGH:
         return own
-    return float(f"{own * 2 ** (round(doublings / _STEP) * _STEP):.3g}")
+    return _steps_from(own, round(doublings / _STEP))
+
+
+def _steps_from(own: float, steps: int) -> float:
+    return float(f"{own * 2 ** (steps * _STEP):.3g}")
 
 
 def corrected(
@@ -113,7 +117,7 @@ def corrected(
     size = cell_size if abs(np.log2(size / cell_size)) < _TOO_FAR else stepped(size, own)
     # Small cells with faint walls get joined, and one step of magnification parts a third of them.
     if size == own and median < _SMALLISH * own and confidence < _CLEAR_CUT:
-        return float(f"{own * 2**-_STEP:.3g}")
+        return _steps_from(own, -1)
     return size
 
 

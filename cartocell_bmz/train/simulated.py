@@ -102,7 +102,7 @@ def _imaged(rng: np.random.Generator, tissue: Tissue, truth: Truth) -> Example:
     else:
         dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.75 else stain(rng, tissue)
     image = _recorded(rng, dye, tissue.cells > 0)
-    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation", is_unfamiliar)
+    return _example(image, truth, is_unfamiliar=is_unfamiliar)
 
 
 def _empty(rng: np.random.Generator, shape: tuple[int, ...]) -> Example:
@@ -116,8 +116,11 @@ def _empty(rng: np.random.Generator, shape: tuple[int, ...]) -> Example:
         photons = rng.poisson(resample_image(light, coarse.tolist()) * log_uniform(rng, 0.02, 0.5))
         light = blur(resample_image(photons, shape), [rng.uniform(0.2, 2)] * 3, WORKING_VOXEL_SIZE)
     image = light if is_cloudy and rng.random() < 0.6 else _recorded(rng, light, nothing > 0)
-    truth = Truth.of(nothing, nothing)
-    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation")
+    return _example(image, Truth.of(nothing, nothing))
+
+
+def _example(image: Array, truth: Truth, *, is_unfamiliar: bool = False) -> Example:
+    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation", is_unfamiliar)
 
 
 def _recorded(rng: np.random.Generator, dye: Array, tissue: Array) -> Array:
@@ -139,4 +142,4 @@ def _with_long_blur(
     dye = stain(rng, Tissue(cells, lumens, WORKING_VOXEL_SIZE))
     sigmas = _LONG_SIGMAS_Z[0] / magnified, _LONG_SIGMAS_Z[1]
     image = resample_image(record(rng, dye, WORKING_VOXEL_SIZE, sigmas), tissue.cells.shape)
-    return Example(stretch_contrast(image).astype(np.float16), truth, "simulation")
+    return _example(image, truth)
