@@ -237,6 +237,8 @@ def test_rating_blind_in_chromium(cli, results, tmp_path, browser):
     equator = picture()
     press(Keys.UP)
     assert picture() != equator and "1.5 µm" in browser.find_element(By.ID, "height").text
+    press(Keys.RIGHT, Keys.LEFT)
+    assert "1.5 µm" in browser.find_element(By.ID, "height").text
     press(Keys.RIGHT, "3")
     wait_for("Spheroid 2 of 24")
     press(Keys.LEFT)

@@ -21,9 +21,15 @@ function load({ image, key }) {
   });
 }
 
-async function show(place) {
+function go(step) {
   // Skipping would turn a random sample into the easy cases.
-  at = Math.max(0, Math.min(place, firstUnrated()));
+  const place = Math.max(0, Math.min(at + step, firstUnrated()));
+  // Showing the same one again would lose its slice, and any key pressed while it loads.
+  if (place !== at) show(place);
+}
+
+async function show(place) {
+  at = place;
   const spheroid = spheroids[at];
   const done = spheroids.filter(groupOf).length;
   strip = null;
@@ -65,7 +71,7 @@ function rate(group) {
   // Another tab may have stored some since.
   ratings = { ...ratings, ...stored(), [spheroids[at].key]: { group, time: new Date().toISOString() } };
   isSaved = false;
-  show(at + 1);
+  go(1);
   localStorage.setItem(storageKey(), JSON.stringify(ratings));
 }
 
@@ -84,8 +90,8 @@ const keys = {
   ...Object.fromEntries(choices.map(([key, group]) => [key, () => rate(group)])),
   arrowup: () => scrollTo(slider.valueAsNumber + 1),
   arrowdown: () => scrollTo(slider.valueAsNumber - 1),
-  arrowleft: () => show(at - 1),
-  arrowright: () => show(at + 1),
+  arrowleft: () => go(-1),
+  arrowright: () => go(1),
   s: save,
 };
 for (const [key, group] of choices) {
