@@ -15,7 +15,7 @@ from torch import nn
 
 import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, box_of, box_round
-from cartocell_bmz.segment.confidence import CONTRADICTIONS, WEAK_EVIDENCE, signs_of_error
+from cartocell_bmz.segment.confidence import SIGNS_OF_TWO, WEAK_EVIDENCE, signs_of_error
 from cartocell_bmz.segment.decode import decode_distance, flooded
 from cartocell_bmz.segment.fitted import WEIGHTS_FILE, fitted
 from cartocell_bmz.segment.pieces import Pieces
@@ -26,6 +26,7 @@ TISSUES = 160
 HIDDEN = 24
 STEPS = 4000
 FULL_WEIGHT_VOXELS = 300
+MOSTLY = 0.6
 IOU_SPREAD = 0.06
 """Labels of real cells differ a little between people, so a near miss counts as partly right."""
 
@@ -48,11 +49,17 @@ def in_type(maps, dtype):
     return {name: values.astype(dtype) for name, values in maps.items()}
 
 
+def shared_voxels(found, truth):
+    """Count the voxels of each found id, from 0, by their true id."""
+    shared = np.zeros((found.max() + 1, truth.max() + 1))
+    np.add.at(shared, (found[found > 0], truth[found > 0]), 1)
+    return shared
+
+
 def judged_contacts(truth, maps, rng):
     """Yield signs, verdicts and weights of contacts: before, amid and after perfect joining."""
     pieces = flooded(maps)
-    shared = np.zeros((pieces.max() + 1, truth.max() + 1))
-    np.add.at(shared, (pieces[pieces > 0], truth[pieces > 0]), 1)
+    shared = shared_voxels(pieces, truth)
     cell, each = shared.argmax(axis=1), np.arange(len(shared))
     for groups in (each, 2 * cell + rng.integers(2, size=len(cell)), cell):
         groups = groups * (cell > 0)
@@ -65,7 +72,7 @@ def judged_contacts(truth, maps, rng):
 
 
 def judged_cells(stack, truth, maps, rng):
-    """Give each found cell's signs of error, and its IoU with a true one."""
+    """Give each found cell's signs of error, its IoU with a true one, and how many it holds."""
     cells = decode_distance(maps, WORKING_VOXEL_SIZE)
     pairs = Pieces.of(cells, maps).pairs
     if not len(pairs):
@@ -73,7 +80,9 @@ def judged_cells(stack, truth, maps, rng):
     # Our decoder never joins across a plain wall, but another model's may.
     kept, gone = rng.choice(pairs)
     cells[cells == gone] = kept
-    signs = pd.DataFrame(signs_of_error(cells, maps, stack)).iloc[np.unique(cells[cells > 0])]
+    holds = (shared_voxels(cells, truth) > MOSTLY * np.bincount(truth.ravel()))[:, 1:].sum(axis=1)
+    signs = pd.DataFrame(signs_of_error(cells, maps, stack)).assign(holds=holds)
+    signs = signs.iloc[np.unique(cells[cells > 0])]
     return signs.assign(iou=overlaps(truth, cells).max(axis=0).toarray())
 
 
@@ -128,8 +137,8 @@ def fit(stacks):
     table = pd.concat(judged_cells(*seen, in_type(maps, np.float32), rng) for *seen, maps in stacks)
     is_right = expit((table["iou"] - 0.5) / IOU_SPREAD)
     save(
-        consistent=regress(table[list(CONTRADICTIONS)], is_right),
         evident=equally_weighted(table[list(WEAK_EVIDENCE)], is_right),
+        single=regress(table[list(SIGNS_OF_TWO)], table["holds"] < 2),
     )
     print(f"{len(stacks)} stacks, {len(table)} cells, {(table['iou'] < 0.5).sum()} of them wrong")
 

@@ -1,9 +1,9 @@
 """How likely each cell is to be right, by two judges.
 
-The network says, voxel by voxel, where walls are, how large the cell is and where its centre lies.
-A cell that was wrongly joined, split or made up contradicts some of that, which the first judge
-learnt from simulation. On real images the network also errs with no contradiction, so the second
-asks how little speaks for the cell. Its signs count equally: simulation cannot weigh them.
+The first asks how little speaks for the cell: walls that the network or the image barely show, a
+size below what is expected, a neighbour that it nearly joined. Its signs count equally, since
+weights learnt from simulation do worse on real images. Two cells taken for one show none of that,
+so the second looks for those.
 """
 
 import numpy as np
@@ -18,12 +18,22 @@ from cartocell_bmz.grid import (
     percentiles,
 )
 from cartocell_bmz.segment.fitted import fitted
-from cartocell_bmz.segment.maps import Maps, octaves, voted_centres
+from cartocell_bmz.segment.maps import Maps, voted_centres
 from cartocell_bmz.segment.pieces import Pieces
 
-CONTRADICTIONS = ("scatter", "too_large", "too_small", "rim_wall", "inner_wall")
-WEAK_EVIDENCE = ("unseen_walls", "below_neighbours", "inner_wall", "joins_neighbour")
+WEAK_EVIDENCE = (
+    "unsure_rim",
+    "faint_rim",
+    "unseen_walls",
+    "inner_wall",
+    "too_small",
+    "below_neighbours",
+    "joins_neighbour",
+)
+SIGNS_OF_TWO = ("too_large", "scatter", "inner_wall")
 
+_SURELY_SINGLE = 0.7
+"""Real cells differ more in size than simulated ones, so a slight suspicion of two is ignored."""
 _SURELY_APART, _SURELY_ONE = -15.0, 3.0
 """Log odds beyond these tell no more."""
 _BRIGHTEST_PERCENT = 2
@@ -34,11 +44,11 @@ _SAMPLED_EVERY = 3
 def doubt_of_cells(cells: Array, maps: Maps, stack: Array) -> Array:
     """Give a row for each id from 0: its confidence, and how unfamiliar the image is there."""
     signs = signs_of_error(cells, maps, stack)
-    consistent, evident = (
+    evident, single = (
         expit(fitted(judge)(np.column_stack([signs[name] for name in names])))
-        for judge, names in (("consistent", CONTRADICTIONS), ("evident", WEAK_EVIDENCE))
+        for judge, names in (("evident", WEAK_EVIDENCE), ("single", SIGNS_OF_TWO))
     )
-    confidence = np.minimum(consistent, evident) * (1 - signs["unfamiliar"])
+    confidence = evident * np.minimum(single / _SURELY_SINGLE, 1) * (1 - signs["unfamiliar"])
     return np.column_stack([confidence, signs["unfamiliar"]])
 
 
@@ -52,22 +62,19 @@ def looks_unfamiliar(stack: Array, maps: Maps) -> bool:
 
 def signs_of_error(cells: Array, maps: Maps, stack: Array) -> dict[str, Array]:
     """Measure, for each id from 0, the things that tell wrong cells from right ones."""
+    summed = Pieces.of(cells, maps)
     where = np.unravel_index(np.flatnonzero(cells > 0)[::_SAMPLED_EVERY], cells.shape)
-    owner, count = cells[where], int(cells.max()) + 1
-    voxels = np.maximum(np.bincount(owner, minlength=count), 1)
+    owner, count = cells[where], len(summed.bodies)
 
-    def mean(values: Array, among: Array | None = None) -> Array:
-        if among is None:
-            return np.asarray(np.bincount(owner, values, count) / voxels)
+    def mean(values: Array, among: Array | slice = np.s_[:]) -> Array:
         total = np.bincount(owner[among], values[among], count)
         return np.asarray(total / np.maximum(np.bincount(owner[among], minlength=count), 1))
 
-    diameter = ball_diameter(_SAMPLED_EVERY * voxels * np.prod(WORKING_VOXEL_SIZE))
-    centroid = np.column_stack([mean(axis) for axis in where])
+    diameter = ball_diameter(summed.voxels * np.prod(WORKING_VOXEL_SIZE))
     miss = np.linalg.norm(
-        (voted_centres(maps, where) - centroid[owner]) * WORKING_VOXEL_SIZE, axis=1
+        (voted_centres(maps, where) - summed.centres[owner]) * WORKING_VOXEL_SIZE, axis=1
     )
-    too_large = np.log2(diameter / MDCK_CELL_SIZE) - mean(octaves(maps["size"][where]))
+    too_large = np.log2(diameter / MDCK_CELL_SIZE) - summed.expected_octaves
     on_rim, contour = _is_on_rim(cells, where), maps["contour"][where]
     light = np.sqrt(stack[where].clip(0))
     within = mean(light, ~on_rim)
@@ -76,18 +83,20 @@ def signs_of_error(cells: Array, maps: Maps, stack: Array) -> dict[str, Array]:
         "scatter": np.log(mean(miss) / diameter + 0.01),
         "too_large": too_large.clip(0, 0.6),
         "too_small": (-too_large).clip(0, 0.6),
-        "rim_wall": mean(contour, on_rim),
+        # As a share of the whole cell, since the same doubt costs a small or thin cell more.
+        "unsure_rim": mean((1 - contour) * on_rim),
+        "faint_rim": mean(1 - contour, on_rim),
         "inner_wall": mean(contour, ~on_rim),
         "unseen_walls": ((within - mean(light, on_rim)) / grain).clip(-3, 1),
         "unfamiliar": mean(maps["unfamiliar"][where]),
-    } | _signs_from_neighbours(Pieces.of(cells, maps))
+    } | _signs_from_neighbours(summed)
 
 
 def _signs_from_neighbours(cells: Pieces) -> dict[str, Array]:
     count, own, other = len(cells.bodies), cells.pairs.ravel(), cells.pairs[:, ::-1].ravel()
     joins = np.full(count, _SURELY_APART)
     np.maximum.at(joins, own, fitted("one_cell")(cells.signs()).repeat(2))
-    size, faces = np.log(cells.bodies[:, 0] + 1), cells.contacts[:, 0].repeat(2)
+    size, faces = np.log(cells.voxels), cells.contacts[:, 0].repeat(2)
     shortfall = np.bincount(own, (size[other] - size[own]) * faces, count)
     return {
         "joins_neighbour": joins.clip(max=_SURELY_ONE),

@@ -35,6 +35,21 @@ class Pieces:
         bodies = np.column_stack([np.bincount(owner, values, count) for values in summed])
         return cls(bodies.astype(float), *_contacts(pieces, maps, count))
 
+    @property
+    def voxels(self) -> Array:
+        """Each piece's count, with 1 for an id that has none."""
+        return np.asarray(np.maximum(self.bodies[:, 0], 1))
+
+    @property
+    def centres(self) -> Array:
+        """Each piece's mean z, y and x."""
+        return np.asarray(self.bodies[:, _PLACE] / self.voxels[:, None])
+
+    @property
+    def expected_octaves(self) -> Array:
+        """The diameter that each piece's voxels expect, in doublings of the model's own."""
+        return octaves(self.bodies[:, _SIZE] / self.voxels)
+
     def signs(self) -> Array:
         """Give a row of `signs_of_one_cell` for each contact."""
         return signs_of_one_cell(self.bodies[self.pairs.T], self.contacts)
