@@ -32,7 +32,7 @@ WEAK_EVIDENCE = (
 )
 SIGNS_OF_TWO = ("too_large", "scatter", "inner_wall")
 
-_SURELY_SINGLE = 0.7
+_SURELY_SINGLE = 0.9
 """Real cells differ more in size than simulated ones, so a slight suspicion of two is ignored."""
 _SURELY_APART, _SURELY_ONE = -15.0, 3.0
 """Log odds beyond these tell no more."""

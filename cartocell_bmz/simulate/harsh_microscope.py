@@ -14,10 +14,14 @@ def harsh_record(
     steps = np.array(voxel_size)
     if rng.random() < 0.2:
         steps *= log_uniform(rng, 1.1, 2.2)
-    if rng.random() < 0.35:
-        steps[0] = log_uniform(rng, 1, 3.6)
+    is_sparse = rng.random() < 0.35
+    if is_sparse:
+        # Small cells are magnified for the network, and the gap between planes with them.
+        steps[0] = log_uniform(rng, 1, 5.6)
     coarse = np.maximum(np.round(np.multiply(dye.shape, voxel_size) / steps), 2).astype(int)
-    light = _focus(rng, dye, tissue, voxel_size)
+    # Thin planes far apart are the hard case: a wall seems to jump from one to the next.
+    is_sharp = rng.random() < (0.55 if is_sparse else 0.2)
+    light = _focus(rng, dye, tissue, voxel_size, is_sharp=is_sharp)
     # A plane is a thin sample along z, but a pixel collects the light of its whole area.
     planes = multiply_axes(light, [_between_planes(len(light), coarse[0])])
     light = resample_image(np.moveaxis(planes, -1, 0), coarse.tolist())
@@ -25,10 +29,12 @@ def harsh_record(
     return resample_image(image, dye.shape)
 
 
-def _focus(rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: VoxelSize) -> Array:
+def _focus(
+    rng: np.random.Generator, dye: Array, tissue: Array, voxel_size: VoxelSize, *, is_sharp: bool
+) -> Array:
     sigma_xy = log_uniform(rng, 0.15, 0.95)
     sigma_z = min(max(sigma_xy, log_uniform(rng, 0.35, 3.0), rng.uniform(0, 2.6)), 3.4)
-    if rng.random() < 0.25:
+    if is_sharp:
         sigma_z = sigma_xy * rng.uniform(1, 2.5)
     # Light is lost and scattered in the tissue above, or on the way in from one side.
     axis = 0 if rng.random() < 0.85 else 2

@@ -72,9 +72,9 @@ def _surroundings(rng: np.random.Generator, tissue: Tissue, textures: Textures) 
     light = np.zeros(in_lumen.shape, np.float32)
     # What cells shed gathers in a small lumen.
     is_small = np.count_nonzero(in_lumen) < 0.1 * np.count_nonzero(tissue.cells)
-    if rng.random() < (0.6 if is_small else 0.3):
+    if rng.random() < (0.75 if is_small else 0.3):
         texture = textures.mottle(rng.uniform(1, 3), rng.uniform(0.1, 0.7))
-        light += in_lumen * log_uniform(rng, 0.15 if is_small else 0.04, 1.5) * texture
+        light += in_lumen * log_uniform(rng, 0.25 if is_small else 0.04, 1.5) * texture
     if rng.random() < 0.3:
         # Dead cells: shrunken, bright, and with no outline.
         density, size = log_uniform(rng, 1e-4, 4e-3), rng.uniform(0.6, 1.8)

@@ -18,28 +18,28 @@ from cartocell_bmz.train.truth import Example, Truth
 
 _KINDS: dict[Kind, float] = {
     "cyst": 46,
-    "tube": 15,
+    "tube": 18,
     "embryo": 14,
-    "organoid": 20,
-    "small-lumen": 5,
-    "embryoid": 6,
-    "egg-chamber": 20,
+    "organoid": 45,
+    "small-lumen": 12,
+    "embryoid": 8,
+    "egg-chamber": 34,
     "mixed-sizes": 5,
     "solid": 2,
     "multi-lumen": 3,
     "cells-in-lumen": 3,
     "touching": 2,
     "two-layers": 2,
-    "flat-cells": 6,
+    "flat-cells": 8,
     "sheet": 2,
 }
 _LONGEST_SIDE = 128
 _FINEST_GROWN = 1.2
-_WRONG_STAIN_SHARE = 0.1
-_EMPTY_SHARE = 0.08
+_WRONG_STAIN_SHARE = 0.08
+_EMPTY_SHARE = 0.04
 _LONG_BLUR_SHARES: dict[Kind, float] = {
-    "cyst": 0.55,
-    "egg-chamber": 0.7,
+    "cyst": 0.6,
+    "egg-chamber": 0.8,
     "flat-cells": 0.5,
     "embryoid": 0.4,
 }
@@ -53,15 +53,10 @@ def simulated_examples(seed: tuple[int, ...], renderings: int) -> list[Example]:
     kind = list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
     # Most are near the model's scale. The rest teach it to tell how far off a scale is.
     scale = rng.lognormal(0, 0.1) if rng.random() < 0.85 else log_uniform(rng, 0.3, 3)
-    magnified = rng.uniform(1.1, 1.7) if kind == "egg-chamber" else 1
+    magnified = rng.uniform(1.1, 1.8) if kind == "egg-chamber" else 1
     tissue = _at_scale(rng, kind, scale * magnified)
     truth = Truth.of(tissue.cells, tissue.lumens)
-    return [
-        _with_long_blur(rng, tissue, truth, magnified)
-        if rng.random() < _LONG_BLUR_SHARES.get(kind, 0.1)
-        else _imaged(rng, tissue, truth)
-        for _ in range(renderings)
-    ]
+    return [_imaged(rng, kind, tissue, truth, magnified) for _ in range(renderings)]
 
 
 def _at_scale(rng: np.random.Generator, kind: Kind, scale: float) -> Tissue:
@@ -92,13 +87,17 @@ def _cropped(rng: np.random.Generator, labels: Array, zoom: float) -> Array:
     return labels[*box]
 
 
-def _imaged(rng: np.random.Generator, tissue: Tissue, truth: Truth) -> Example:
-    depth, kind = truth.depth / np.float32(255), rng.random()
-    is_unfamiliar = kind < _WRONG_STAIN_SHARE
+def _imaged(
+    rng: np.random.Generator, kind: Kind, tissue: Tissue, truth: Truth, magnified: float
+) -> Example:
+    depth, draw = truth.depth / np.float32(255), rng.random()
+    is_unfamiliar = draw < _WRONG_STAIN_SHARE
     if is_unfamiliar:
         dye = wrong_stain(rng, tissue, depth)
-    elif kind < _WRONG_STAIN_SHARE + _EMPTY_SHARE:
+    elif draw < _WRONG_STAIN_SHARE + _EMPTY_SHARE:
         return _empty(rng, depth.shape)
+    elif rng.random() < _LONG_BLUR_SHARES.get(kind, 0.1):
+        return _with_long_blur(rng, tissue, truth, magnified)
     else:
         dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.75 else stain(rng, tissue)
     image = _recorded(rng, dye, tissue.cells > 0)

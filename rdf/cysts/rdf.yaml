@@ -10,12 +10,12 @@ covers:
 weights:
   onnx:
     source: weights.onnx
-    sha256: f50126887ea4814ba1bbcd60d46e6f1ac66ea169000b9b3032510f3efacb05ef
+    sha256: 3c4fb5bd86b604cc6524648ac8a8c4341f7d00116ab07229ed690f9766bc72c0
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: 0a6fe11cc5555fa701ae093a1bff9318f89333126b58446eb31357b36ef2bd28
+    sha256: a6dead80349bb4485cfad6210147a4f96da484bf6413313741442d829b998773
     pytorch_version: 2.13.0
 description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
@@ -102,10 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: 8022d60bd1b222335aa7f92b2514b67efa9f62e63f18d44800dd638832736447
+    sha256: f6b810a9862ffdb404418a8edb378658cf8515c42c49105614ce1192424fab3c
   sample_tensor:
     source: sample_output.tif
-    sha256: 68473a7fe5da8e4811712bf73de484b2eeea2840c66b4d88b09bcf4d29d135a6
+    sha256: d18b1333e0cfadcdf2f1bea759e6630fc79c4c622403c2a7516dc38d110a9b05
 config:
   cartocell_bmz:
     format_version: 1
