@@ -93,7 +93,9 @@ def test_an_image_of_mostly_wrong_cells_is_flagged(
         pipeline, "doubt_of_cells", lambda cells, *_: np.tile([confidence, 0], (cells.max() + 1, 1))
     )
     notes = " ".join(cc.segment_image(sample.image, model).notes)
-    assert (UNFAMILIAR in notes) == ("or needs --cell-size" in notes) == is_flagged
+    assert (UNFAMILIAR in notes) == ("cells are doubtful" in notes) == is_flagged
+    notes = " ".join(cc.segment_image(sample.image, model, cell_size=11.5).notes)
+    assert UNFAMILIAR not in notes and ("cells are doubtful" in notes) == is_flagged
 
 
 @pytest.mark.parametrize(("second", "kept"), [(0.9, 10.5), (0.6, 11.5)])

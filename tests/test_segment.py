@@ -44,6 +44,18 @@ def test_a_gap_that_is_no_lumen_is_filled(exact_maps):
     np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
 
 
+def test_a_lumen_that_is_called_tissue_in_patches_stays_a_lumen(exact_maps):
+    z, y, x = np.indices((70, 70, 70)) - 34.5
+    radius = np.sqrt(z**2 + y**2 + x**2)
+    lumen = radius <= 22
+    cells = (1 + (z > 0) + 2 * (y > 0) + 4 * (x > 0)) * (~lumen & (radius < 32))
+    maps = exact_maps(cells, lumen)
+    patches = lumen & (x > 0) & ((z % 2 < 1) | (maps["contour"] > 0.3))
+    maps["region"][patches], maps["lumen"][patches] = 0.8, 0.15
+    found = decode_distance(maps, WORKING_VOXEL_SIZE) > 0
+    assert found[cells > 0].all() and not found[radius < 20].any()
+
+
 def test_a_thin_wall_stays_closed_where_neither_side_is_likelier(exact_maps):
     cells, lumen = octants(9)
     maps = exact_maps(cells, lumen)

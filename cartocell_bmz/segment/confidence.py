@@ -30,7 +30,7 @@ WEAK_EVIDENCE = (
     "below_neighbours",
     "joins_neighbour",
 )
-SIGNS_OF_TWO = ("too_large", "scatter", "inner_wall")
+SIGNS_OF_TWO = ("too_large", "scatter")
 
 _SURELY_SINGLE = 0.9
 """Real cells differ more in size than simulated ones, so a slight suspicion of two is ignored."""

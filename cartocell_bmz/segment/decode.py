@@ -24,6 +24,8 @@ _LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 60
 _SMALLEST_LUMEN = 8
 _LIKELY_LUMEN = 0.2
+_TRACE_OF_LUMEN, _NO_WALL, _MUCH_LUMEN = 0.03, 0.3, 0.4
+_LARGE_LUMEN = 20_000
 _FACE_DEPTH, _LEAST_OUTER_FACE = 2, 0.05
 _LARGEST_GAP = 200
 _FAINTEST_LINING = 0.4
@@ -96,14 +98,28 @@ def _sure_tissue(maps: Maps) -> Array:
     region, lumen = maps["region"], maps["lumen"]
     # In a thin wall, lumen and outside share the doubt. It stays closed if neither is likelier.
     inside = region > np.minimum(np.maximum(lumen, 1 - region - lumen), 0.5)
+    inside &= ~_rest_of_lumens(inside, maps)
     pieces, _ = ndimage.label(inside)
     sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
     is_sure = (sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes)
     return np.asarray(is_sure.take(pieces))
 
 
+def _rest_of_lumens(tissue: Array, maps: Maps) -> Array:
+    """Find supposed tissue that no wall parts from a large lumen.
+
+    A glowing lumen looks like a giant cell, and the network may call it both, in patches.
+    """
+    is_open = (maps["lumen"] > _TRACE_OF_LUMEN) & (maps["contour"] < _NO_WALL)
+    if np.count_nonzero(is_open & tissue) < _SMALLEST_TISSUE:
+        return np.zeros_like(tissue)
+    spaces, _ = ndimage.label(is_open)
+    sizes, lumen = (np.bincount(spaces[is_open], w) for w in (None, maps["lumen"][is_open]))
+    return np.asarray(((sizes > _LARGE_LUMEN) & (lumen > _MUCH_LUMEN * sizes)).take(spaces))
+
+
 def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:
-    """Find the holes that are specks, that are small and unlike a lumen, or have no lining."""
+    """Find the holes that are specks, small and unlike a lumen, or unlined and no large lumen."""
     holes = cavities(tissue)
     index = np.flatnonzero(holes)
     hole = holes.take(index)
@@ -115,7 +131,7 @@ def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:
     contour = maps["contour"].take(index[rim])
     lining, faces = (np.bincount(hole[rim], v, len(sizes)) for v in (contour, None))
     is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _LARGEST_GAP))
-    is_gap |= lining < _FAINTEST_LINING * faces
+    is_gap |= (lining < _FAINTEST_LINING * faces) & (unlike_lumen | (sizes <= _LARGE_LUMEN))
     is_gap[0] = False
     return np.asarray(is_gap.take(holes))
 

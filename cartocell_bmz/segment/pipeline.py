@@ -33,7 +33,7 @@ _SMALLEST_CYST = 1000
 _NEARLY_AS_MANY = 0.85
 _MOSTLY_WRONG = (
     "Most of its cells are doubtful. If the channel is right, the stack is too dim, blurred or "
-    "thin, or needs --cell-size."
+    "thin, or needs another --cell-size."
 )
 
 
@@ -103,15 +103,15 @@ def find_cells(
 
     objects, cells, rows, strays = attempt.objects, attempt.cells, attempt.rows, attempt.strays
     # At some scale, grain such as chromatin passes for cells, but for ones that are mostly wrong.
-    is_mostly_wrong = (
-        not is_given and model.judge is model and attempt.right_cells < DOUBTFUL_BELOW * len(rows)
-    )
-    is_unfamiliar = (rows[:, 1] > 0.5) | is_mostly_wrong
+    is_mostly_wrong = model.judge is model and attempt.right_cells < DOUBTFUL_BELOW * len(rows)
+    is_unfamiliar = (rows[:, 1] > 0.5) | (is_mostly_wrong and not is_given)
     unfamiliar = frozenset((np.flatnonzero(is_unfamiliar) + 1).tolist())
     doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
     notes = _notes(objects, cells, strays, voxel_size, cell_size)
+    if is_mostly_wrong:
+        notes.insert(0, _MOSTLY_WRONG)
     if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
-        notes[:0] = [UNFAMILIAR, _MOSTLY_WRONG] if is_mostly_wrong else [UNFAMILIAR]
+        notes.insert(0, UNFAMILIAR)
     elif len(channels) > 1 and (
         odd := odd_channels(channels, voxel_size, model.judge, objects > 0, cell_size)
     ):
