@@ -1,19 +1,27 @@
 """Adapting the model to a lab's own stacks: the data that `train` takes, and the five phases."""
 
 import shutil
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy import ndimage
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
+from cartocell_bmz.batch.corrections.review import Review as Proofreading
 from cartocell_bmz.batch.datasets import DataSet
+from cartocell_bmz.batch.misfits import check_fit, specks_in
 from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.batch.user_labels import Review
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
+from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.runtime.package import open_package
 from cartocell_bmz.segment.resample import resample_image, resample_labels
-from cartocell_bmz.train import export
+from cartocell_bmz.train import export, judging
 from cartocell_bmz.train.examples import from_labels, from_model
 from cartocell_bmz.train.truth import LUMEN, UNKNOWN
 
@@ -76,6 +84,12 @@ def test_the_five_phases_run_on_the_public_layout(tmp_path, cli, public_set, rec
     assert "Closed cysts: 1 of 1" in scored.text
     assert pd.read_csv(tmp_path / "s.csv")["image"][0] == "7d.4C.8_2"
     assert "other settings or data" in cli("train", public_set, "-o", run, "--epochs", 2).text
+
+    again = ["train", public_set, "-o", run, "--config", recipe("rate = 1e-5")]
+    (run / "M1.pt").write_bytes((run / "M1.pt").read_bytes()[:100_000])
+    assert "M1.pt is damaged" in cli(*again).text
+    shutil.rmtree(public_set / "CartoCell" / "train_M2")
+    assert "other settings or data" in cli(*again).text
 
 
 def test_a_model_that_got_worse_says_so(tmp_path, cli, public_set, recipe, unofficial):
@@ -168,9 +182,12 @@ def test_a_copy_of_a_held_out_stack_is_not_trained_on(
 ):
     parts = public_set / "CartoCell"
     shutil.rmtree(parts / "train_M2")
-    shutil.copytree(parts / "validation" / "x", parts / "train_M2" / "x")
+    held_out = tifffile.imread(parts / "validation" / "x" / PUBLIC_NAMES["validation"])
+    (parts / "train_M2" / "x").mkdir(parents=True)
+    in_8_bits = (held_out / np.percentile(held_out, 99.8)).clip(0, 1) * 255
+    tifffile.imwrite(parts / "train_M2" / "x" / "export.tif", in_8_bits.astype(np.uint8))
     run = ["train", public_set, "-o", tmp_path / "run", "--config", recipe()]
-    assert "1 unlabelled stacks show a labelled specimen" in cli(*run).text
+    assert "of a labelled specimen: export" in cli(*run).text
     assert pd.read_csv(tmp_path / "run" / "scores.csv")["model"].tolist() == ["start", "M1"]
     package = tmp_path / "run" / "my-cysts.zip"
     assert "would replace" in cli(*run, "--start", package, "--overwrite").text
@@ -185,3 +202,103 @@ def test_a_doubtful_cyst_is_left_out_of_self_training(tmp_path, nuclei, sample, 
     good, bad = (from_model(stack, model) for stack in data.unlabelled)
     assert (len(good[0]), good[1]) == (1, 1)
     assert (len(bad[0]), bad[1]) == (0, 0)
+
+
+def test_an_image_that_is_named_like_labels_is_still_an_image(tmp_path, sample):
+    for name in ("a", "a_mask", "b Cell Mask"):
+        write_stack(tmp_path / f"{name}.tif", sample.image)
+    data = DataSet()
+    data.add_unlabelled([tmp_path], ImageSettings())
+    assert [stack.name for stack in data.unlabelled] == ["a", "b Cell Mask"]
+
+
+def test_labels_that_do_not_fit_their_images_are_all_listed(tmp_path, cli, sample):
+    cells = sample.cells.to_numpy()
+    slab = np.zeros_like(cells)
+    slab[30:38] = cells[30:38]
+    labels = {"flipped": cells[::-1], "shifted": np.roll(cells, 6, 2), "slab": slab, "good": cells}
+    for name, ids in labels.items():
+        write_stack(tmp_path / "x" / f"{name}.tif", sample.image)
+        cc.write_labels(tmp_path / "y" / f"{name}.tif", cc.as_image(ids, WORKING_VOXEL_SIZE))
+    outcome = cli("train", tmp_path, "-o", tmp_path / "run")
+    assert outcome.code == 2 and "good.tif" not in outcome.text
+    for name in ("flipped", "shifted"):
+        assert f"{name}.tif: Its labels do not follow the walls" in outcome.text
+    assert "slab.tif: Its labels stop at slice 31" in outcome.text
+    assert not (tmp_path / "run").exists()
+
+
+def test_labels_on_the_walls_are_trusted_where_the_model_is_wrong(sample):
+    cells = sample.cells.to_numpy()
+    thirds = np.where(cells > 0, 3 * cells + np.indices(cells.shape)[0] // 4 % 3, 0)
+    assert cc.match_labels(cells, thirds)[0.5].f1 < 0.1
+    check_fit(cells, thirds, sample.image.to_numpy()[None])
+    with pytest.raises(cc.CartoCellError, match="do not follow"):
+        check_fit(cells[::-1], thirds, sample.image.to_numpy()[None])
+
+
+def test_specks_neither_set_the_cell_size_nor_leave_holes(tmp_path, cli, sample, model):
+    labels, count = sample.cells.copy(), int(sample.cells.max())
+    centres = ndimage.center_of_mass(labels.values > 0, labels.values, range(1, count + 1))
+    for number, place in enumerate([(0, 0, 0), *np.array(centres, int)], start=count + 1):
+        labels[*place] = number
+    stack = only_stack(tmp_path, sample.image, labels)
+    prepared = from_labels(stack, model)
+    assert prepared.cell_size == 11.5
+    np.testing.assert_array_equal(prepared.review.true_cells(stack), sample.cells)
+    assert f"specks count as missed cells: {count + 1}" in cli("evaluate", tmp_path).text
+
+
+def test_an_egg_chambers_small_cells_are_no_specks():
+    ids = np.ones((60, 100, 100), int)
+    ids[:6, :8, :8], ids[-1, -1, -2:] = 2, 3
+    assert specks_in(ids, WORKING_VOXEL_SIZE).tolist() == [3]
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_a_channel_number_must_mean_one_stain(tmp_path, cli, sample, nuclei, command):
+    stains = {"actin": sample.image, "dapi": nuclei}
+    for name, order in (("a", ["actin", "dapi"]), ("b", ["dapi", "actin"])):
+        scale = {
+            f"PhysicalSize{axis}": n for axis, n in zip("ZYX", WORKING_VOXEL_SIZE, strict=True)
+        }
+        tifffile.imwrite(
+            tmp_path / f"{name}.ome.tif",
+            np.stack([stains[stain] for stain in order]).astype(np.float32),
+            metadata={"axes": "CZYX", "Channel": {"Name": order}} | scale,
+        )
+        cc.write_labels(tmp_path / f"{name}_labels.tif", sample.cells)
+    run = [command, tmp_path, "-o", tmp_path / "out"]
+    assert "Channel 2 is 'dapi' in" in cli(*run, "--channel", 2).text
+    if command == "evaluate":
+        assert f"a: {UNFAMILIAR}" in cli(*run, "--channel", "dapi").text
+
+
+def test_labelled_nuclei_are_taken_but_named(tmp_path, sample, nuclei, model):
+    assert UNFAMILIAR in from_labels(only_stack(tmp_path, nuclei, sample.cells), model).review.notes
+
+
+@pytest.mark.parametrize(("is_proofread", "is_worse"), [(True, False), (False, True)])
+def test_a_moved_wall_does_not_outweigh_a_found_cell_on_proofread_labels(
+    tmp_path, sample, monkeypatch, is_proofread, is_worse
+):
+    stack, cells = only_stack(tmp_path, sample.image, sample.cells), sample.cells.to_numpy()
+    if is_proofread:
+        stack = replace(stack, checked=tuple(range(1, cells.max() + 1)))
+    monkeypatch.setattr(judging, "segmented", lambda _, found: (found, []))
+    judge = judging.Judge([stack], [Review([], False, [])], True)
+    judge.score("start", cells * (cells != 1))
+    judge.score("M1", np.roll(cells, 1, 2))
+    assert ("WORSE" in judge.verdict("M1", "cysts")) == is_worse
+
+
+def test_only_proofread_cysts_are_scored(tmp_path, cli, sample):
+    image = np.concatenate([sample.image, sample.image], axis=2)
+    write_stack(tmp_path / "two.tif", cc.as_image(image, WORKING_VOXEL_SIZE))
+    cli("predict", tmp_path / "two.tif", "-o", tmp_path / "out")
+    with closing(Proofreading(tmp_path / "out")) as review:
+        tools = review.tools_for("two")
+        first, _ = tools.editor.cysts
+        tools.judge(first, "accepted")
+    assert "favours it" in cli("evaluate", tmp_path / "out", "-o", tmp_path / "s.csv").text
+    assert (pd.read_csv(tmp_path / "s.csv")["f1"] == 1).all()

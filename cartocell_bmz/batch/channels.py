@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 _THUMBNAIL_SIDE = 600
 _MOST_LAYOUTS_SHOWN = 5
+_BY_NAME = "Give {} by name, or a `channel` column in the sample sheet."
 
 
 def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Path) -> None:
@@ -29,7 +30,7 @@ def check_channels(tasks: Sequence[Task], given: Sequence[str | int], output: Pa
     if several and not given:
         raise _shown(several[:_MOST_LAYOUTS_SHOWN], output / "figures" / "channels")
     if several:
-        _check_numbers(layouts, given, "--channel")
+        check_numbers([t.job.source for t in layouts.values()], given, _BY_NAME.format("--channel"))
 
 
 def check_roles(tasks: Sequence[Task], given: Sequence[str | int]) -> None:
@@ -47,8 +48,8 @@ def check_roles(tasks: Sequence[Task], given: Sequence[str | int]) -> None:
     if given:
         roles = parse_roles(given)
         # An image that lacks a channel gets a row with that reason.
-        layouts = {names: task for names, task in _layouts(tasks).items() if all(names)}
-        _check_numbers(layouts, list(roles.values()), "--channels")
+        named = [task.job.source for names, task in _layouts(tasks).items() if all(names)]
+        check_numbers(named, list(roles.values()), _BY_NAME.format("--channels"))
 
 
 def _layouts(tasks: Sequence[Task]) -> dict[tuple[str, ...], Task]:
@@ -62,24 +63,21 @@ def _layouts(tasks: Sequence[Task]) -> dict[tuple[str, ...], Task]:
     return layouts
 
 
-def _check_numbers(
-    layouts: dict[tuple[str, ...], Task], given: Sequence[str | int], option: str
-) -> None:
+def check_numbers(sources: Sequence[Source], given: Sequence[str | int], remedy: str) -> None:
+    """Stop if a number in `given` is one channel in one stack and another in the next."""
     for number in [int(channel) for channel in given if str(channel).strip().isdecimal()]:
         meanings = {}
-        for names, task in layouts.items():
+        for source in sources:
+            names = source.channel_names
             if 0 < number <= len(names) and (len(names) > 1 or names[0]):
                 meaning = (
                     f"'{names[number - 1]}'"
                     if names[number - 1]
                     else f"one of {len(names)} unnamed"
                 )
-                meanings[meaning.casefold()] = f"{meaning} in {task.job.source.path}"
+                meanings[meaning.casefold()] = f"{meaning} in {source.path}"
         if len(meanings) > 1:
-            raise UsageError(
-                f"Channel {number} is {listed(meanings.values(), 5)}. "
-                f"Give {option} by name, or a `channel` column in the sample sheet."
-            )
+            raise UsageError(f"Channel {number} is {listed(meanings.values(), 5)}. {remedy}")
 
 
 def _shown(tasks: Sequence[Task], folder: Path) -> UsageError:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cartocell_bmz.batch.channels import check_numbers
 from cartocell_bmz.batch.corrections.refresh import up_to_date
 from cartocell_bmz.batch.records import Record
 from cartocell_bmz.batch.settings import ImageSettings
@@ -37,8 +38,8 @@ class Stack:
     source: Source
     settings: ImageSettings
     labels: Path | None = None
-    checked: tuple[int, ...] = ()
-    """The only ids that count, if not all do."""
+    checked: tuple[int, ...] | None = None
+    """For a stack of a results folder, the ids that were proofread. Only they count."""
 
     @property
     def voxel_size(self) -> VoxelSize:
@@ -112,10 +113,16 @@ class DataSet:
         self.held_out += self.pairs_in(folder, settings)
 
     def add_unlabelled(self, inputs: Sequence[Path], settings: ImageSettings) -> None:
-        """Take every stack in these files and folders."""
-        for source in find_sources(inputs, settings):
-            name = f"{stem_of(source.path)} {source.part}".strip()
-            if not _LABEL_ENDING.search(stem_of(source.path).casefold()):
+        """Take every stack in these files and folders, but for the labels of others."""
+        sources = find_sources(inputs, settings)
+        stems = [stem_of(source.path).casefold() for source in sources]
+        images = {_IMAGE_ENDING.sub("", stem) for stem in stems}
+        for source, stem in zip(sources, stems, strict=True):
+            # A name like "cyst 1 Cell Mask" may as well be an image's.
+            if _LABEL_ENDING.search(stem) and _LABEL_ENDING.sub("", stem) in images:
+                _log.info("Passing over %s, which seems to hold labels.", source.path)
+            else:
+                name = f"{stem_of(source.path)} {source.part}".strip()
                 self.unlabelled.append(Stack(name, source, settings))
 
     def pairs_in(self, folder: Path, settings: ImageSettings) -> list[Stack]:
@@ -134,8 +141,9 @@ class DataSet:
         labelled = _by_name(label_files, folder)
         others = _by_name([path for path in files if path not in label_files], folder)
         if spare := [path for name in others.keys() - labelled.keys() for path in others.pop(name)]:
-            _log.info(
-                "%s: passing over files with no labels: %s.",
+            _log.warning(
+                "%s: These have no labels and are left out: %s. A label file has its image's "
+                "name, followed by _labels, _mask, _seg or _cp_masks.",
                 folder,
                 listed(sorted(p.name for p in spare)),
             )
@@ -150,8 +158,8 @@ class DataSet:
 
     def check(self) -> None:
         """Read every label file and image header, and list all that is wrong at once."""
-        problems = list(self.problems)
-        for stack in (*self.labelled, *self.held_out, *self.unlabelled):
+        problems, stacks = list(self.problems), (*self.labelled, *self.held_out, *self.unlabelled)
+        for stack in stacks:
             try:
                 with naming(stack.source.path):
                     stack.source.check_size()
@@ -160,11 +168,12 @@ class DataSet:
                     stack.read_labels()
             except CartoCellError as error:
                 problems.append(str(error))
-        if problems:
-            more = [f"And {len(problems) - _MOST_PROBLEMS} more."] * (
-                len(problems) > _MOST_PROBLEMS
-            )
-            raise UsageError("\n".join(["Mend these first:", *problems[:_MOST_PROBLEMS], *more]))
+        stop_for(problems)
+        # `predict` has checked the channels of a results folder's stacks.
+        own = [stack for stack in stacks if stack.checked is None]
+        if any(len(stack.source.channel_names) > 1 for stack in own):
+            sources = [stack.source for stack in own]
+            check_numbers(sources, own[0].settings.channel, "Give --channel by name.")
 
     def _paired(
         self, images: dict[str, list[Path]], labels: dict[str, list[Path]], settings: ImageSettings
@@ -209,7 +218,7 @@ class DataSet:
                 if checked:
                     self.labelled.append(Stack(record.image, raw, settings, labels, checked))
                 else:
-                    self.unlabelled.append(Stack(record.image, raw, settings))
+                    self.unlabelled.append(Stack(record.image, raw, settings, checked=()))
             except CartoCellError as error:
                 if checked:
                     self.problems.append(str(error))
@@ -220,6 +229,13 @@ class DataSet:
                 f"{folder} holds no corrections. Correct or accept some cysts with `review`, "
                 "or give its images with --unlabelled."
             )
+
+
+def stop_for(problems: Sequence[str]) -> None:
+    """List all that is wrong at once, if anything is."""
+    if problems:
+        more = [f"And {len(problems) - _MOST_PROBLEMS} more."] * (len(problems) > _MOST_PROBLEMS)
+        raise UsageError("\n".join(["Mend these first:", *problems[:_MOST_PROBLEMS], *more]))
 
 
 def _checked_cells(record: Record) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cartocell_bmz.batch.corrections.refresh import up_to_date
 from cartocell_bmz.batch.datasets import DataSet, Stack
+from cartocell_bmz.batch.misfits import specks_in
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.user_labels import mostly_outside
 from cartocell_bmz.errors import CartoCellError
@@ -17,6 +18,7 @@ from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import cells_and_lumens, measure_cells
 from cartocell_bmz.measure.tidy import tidy_labels
@@ -27,6 +29,7 @@ from cartocell_bmz.stats.matching import match_labels, pooled
 
 COUNTS = ("true_positives", "false_positives", "false_negatives")
 SCORES = ("precision", "recall", "accuracy", "f1", "panoptic_quality")
+FAVOURS_ITS_MAKER = "Proofread labels keep the walls of the model that made them, which favours it."
 
 _log = logging.getLogger(__name__)
 
@@ -91,31 +94,41 @@ def from_model(folder: Path, settings: ImageSettings, model: Model) -> Iterator[
     data = DataSet()
     data.add_test_folder(folder, settings)
     data.check()
+    if any(stack.checked for stack in data.held_out):
+        _log.info("%s", FAVOURS_ITS_MAKER)
     for number, stack in enumerate(data.held_out, start=1):
         _log.info("[%d/%d] %s", number, len(data.held_out), stack.name)
-        truth, found = tidy_labels(stack.read_labels(), stack.voxel_size), segmented(stack, model)
-        for note in truth.notes:
-            _log.info("%s: %s", stack.name, note)
+        truth = tidy_labels(stack.read_labels(), stack.voxel_size)
+        found, warnings = segmented(stack, model)
+        if len(specks := specks_in(truth.cells, stack.voxel_size)):
+            warnings.append(f"Labels that are mere specks count as missed cells: {len(specks)}.")
+        if stack.checked:
+            # The other cysts were not proofread, so nothing is known of them.
+            known = (truth.cells > 0) | (cavities(truth.cells > 0) > 0)
+            found = found * ~mostly_outside(found, known)[found]
         strays = mostly_outside(found, truth.cells > 0)[found]
         if np.count_nonzero(strays) > 0.15 * np.count_nonzero(found):
-            _log.warning(
-                "%s: Many found cells have no label, and count as false. Is it partly labelled?",
-                stack.name,
+            warnings.append(
+                "Many found cells have no label, and count as false. Is it partly labelled?"
             )
+        for note in truth.notes:
+            _log.info("%s: %s", stack.name, note)
+        for warning in warnings:
+            _log.warning("%s: %s", stack.name, warning)
         yield Pair(stack.name, truth.cells, found, stack.voxel_size)
 
 
-def segmented(stack: Stack, model: Model) -> Array:
-    """Give the labels that `predict` would save."""
+def segmented(stack: Stack, model: Model) -> tuple[Array, list[str]]:
+    """Give the labels that `predict` would save, and its notes."""
     image, voxel_size = stack.read_image(), stack.voxel_size
     with naming(stack.source.path):
         found = find_cells(image, voxel_size, model, stack.settings.cell_size)
-    return cells_and_lumens(found.cells, voxel_size)[0]
+    return cells_and_lumens(found.cells, voxel_size)[0], found.notes
 
 
 def _labels_in(path: Path) -> Path:
-    """Let a results folder, or one from `simulate`, stand for its cell labels."""
-    return path / "labels" if (path / "labels").is_dir() else path
+    """Let a results folder, or one of stacks with labels, stand for its cell labels."""
+    return next((path / name for name in ("labels", "y") if (path / name).is_dir()), path)
 
 
 def _read(path: Path) -> tuple[Source, Array]:

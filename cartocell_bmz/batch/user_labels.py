@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cartocell_bmz.batch.datasets import Stack
+from cartocell_bmz.batch.misfits import check_fit, specks_in, without_specks
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, Array, ball_diameter
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.measure.cavities import cavities
+from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.measure.tidy import tidy_labels
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
@@ -32,7 +34,7 @@ class Review:
 
     def true_cells(self, stack: Stack) -> Array:
         """Give the stack's labels in our form."""
-        ids = tidy_labels(stack.read_labels(), stack.voxel_size).cells
+        ids, _ = _tidied(stack)
         return np.where(np.isin(ids, self.lumen_ids), 0, ids)
 
     def judged(self, found: Array, truth: Array) -> Array:
@@ -54,8 +56,7 @@ class Sighting:
 def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sighting]:
     """Read a stack's labels, and segment it at their scale."""
     voxel_size = stack.voxel_size
-    tidied = tidy_labels(stack.read_labels(), voxel_size)
-    ids, notes = tidied.cells, list(tidied.notes)
+    ids, notes = _tidied(stack)
     used, voxels = np.unique(ids[ids > 0], return_counts=True)
     is_few = len(used) < _FEWEST_LABELS_TO_TRUST
     own_size = stepped(ball_diameter(np.median(voxels) * np.prod(voxel_size)), MDCK_CELL_SIZE)
@@ -68,6 +69,14 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
         raise CartoCellError(
             f"{stack.labels}: Its labels span many cells. Give each cell an id of its own."
         )
+
+    is_unfamiliar = UNFAMILIAR in found.notes
+    if is_unfamiliar:
+        notes.append(UNFAMILIAR)
+    elif seen.any() and not stack.checked:
+        assert stack.labels
+        with naming(stack.labels):
+            check_fit(ids, seen, image)
 
     is_lumen = ~mostly_outside(ids, cavities(seen > 0) > 0, 0.7)[used] & (
         voxels > 2 * np.median(voxels)
@@ -85,6 +94,14 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
         )
     review = Review(used[is_lumen].tolist(), bool(is_partial), notes)
     return review, Sighting(seen, found.cell_size, is_blind)
+
+
+def _tidied(stack: Stack) -> tuple[Array, list[str]]:
+    ids, voxel_size = stack.read_labels(), stack.voxel_size
+    specks = specks_in(ids, voxel_size)
+    tidied = tidy_labels(without_specks(ids, specks, voxel_size), voxel_size)
+    notes = [f"Labels that are mere specks were removed: {len(specks)}."] if len(specks) else []
+    return tidied.cells, notes + tidied.notes
 
 
 def mostly_outside(ids: Array, mask: Array, share: float = 0.3) -> Array:

@@ -32,6 +32,7 @@ class FromLabels:
 
     examples: list[Example]
     review: Review
+    cell_size: float
 
 
 def from_labels(stack: Stack, scout: Model) -> FromLabels:
@@ -51,7 +52,10 @@ def from_labels(stack: Stack, scout: Model) -> FromLabels:
         unknown |= grown(cavities(walls) > 0, _ROUND_UNLABELLED) & is_empty & ~lumens
     if sighting.is_blind and review.is_partial:
         unknown = is_empty
-    return FromLabels(list(grid.examples(cells, lumens, unknown, "labels")), review)
+    examples = list(grid.examples(cells, lumens, unknown, "labels"))
+    if not examples:
+        raise CartoCellError(f"{stack.labels}: Its labels are too small to be cells. Check them.")
+    return FromLabels(examples, review, sighting.cell_size)
 
 
 def from_model(stack: Stack, model: Model) -> tuple[list[Example], int, int]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cartocell_bmz.batch.datasets import Stack
-from cartocell_bmz.batch.evaluate import segmented
+from cartocell_bmz.batch.evaluate import FAVOURS_ITS_MAKER, segmented
 from cartocell_bmz.batch.user_labels import Review
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.stats.matching import Matching, match_labels, pooled
@@ -15,18 +15,23 @@ _log = logging.getLogger(__name__)
 
 
 class Judge:
-    """Scores models as `predict` runs them. Panoptic quality decides, since it counts overlap."""
+    """Scores models as `predict` runs them.
+
+    Panoptic quality decides, since it counts overlap. On proofread labels F1 does: their walls are
+    the old model's, so a better wall would count as worse.
+    """
 
     def __init__(self, stacks: Sequence[Stack], reviews: Sequence[Review], held_out: bool) -> None:
         self._stacks, self._reviews, self._held_out = stacks, reviews, held_out
+        self._is_proofread = any(stack.checked for stack in stacks)
         self._scores: dict[str, dict[float, Matching]] = {}
 
     def score(self, name: str, model: Model) -> None:
         """Segment every stack, and keep the pooled counts."""
         matches = []
         for stack, review in zip(self._stacks, self._reviews, strict=True):
-            truth = review.true_cells(stack)
-            matches.append(match_labels(truth, review.judged(segmented(stack, model), truth)))
+            truth, (found, _) = review.true_cells(stack), segmented(stack, model)
+            matches.append(match_labels(truth, review.judged(found, truth)))
         if matches:
             self._scores[name] = pooled(matches)
             _log.info("%s", self._line(name))
@@ -65,16 +70,20 @@ class Judge:
         lines.append(f"The package holds {chosen}.")
         if "M2" in self._scores:
             lines[-1] += " These stacks chose between M1 and M2."
+        if self._is_proofread:
+            lines[-1] += f" {FAVOURS_ITS_MAKER} So F1 at IoU 0.5 decides."
         if start:
+            measure = "F1" if self._is_proofread else "panoptic quality"
             gain = self._quality(chosen) - self._quality("start")
             if gain < 0:
                 lines[-1] += f" It is WORSE than '{start}', which it started from: keep that one."
             else:
-                lines[-1] += f" Its panoptic quality is {gain:.3f} above that of '{start}'."
+                lines[-1] += f" Its {measure} is {gain:.3f} above that of '{start}'."
         return "\n".join(lines)
 
     def _quality(self, name: str) -> float:
-        return self._scores[name][0.5].panoptic_quality
+        match = self._scores[name][0.5]
+        return match.f1 if self._is_proofread else match.panoptic_quality
 
     def _line(self, name: str) -> str:
         half, strict = self._scores[name][0.5], self._scores[name][0.75]

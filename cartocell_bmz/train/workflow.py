@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
 from cartocell_bmz.batch.checksums import checksum
-from cartocell_bmz.batch.datasets import DataSet, Stack
+from cartocell_bmz.batch.datasets import DataSet, Stack, stop_for
 from cartocell_bmz.batch.worklist import Job
 from cartocell_bmz.choices import Device
-from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.io.atomic import replacing
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.runtime.description import Description
@@ -30,14 +29,14 @@ from cartocell_bmz.train.export import build_package
 from cartocell_bmz.train.judging import Judge
 from cartocell_bmz.train.loop import Lesson, OnStep, fit
 from cartocell_bmz.train.recipe import Recipe
+from cartocell_bmz.train.specimens import split_by_specimen
 from cartocell_bmz.train.starting import weights_in
 from cartocell_bmz.train.supply import simulated_validation
 from cartocell_bmz.train.truth import Example
 
 _log = logging.getLogger(__name__)
 
-_HELD_OUT_SHARE = 0.2
-_PRODUCTS = ("history.csv", "scores.csv")
+_PRODUCTS = ("history.csv", "scores.csv", "M1.pt", "M2.pt")
 
 
 @dataclass(frozen=True)
@@ -63,11 +62,8 @@ def train_model(
         raise UsageError("Unlabelled stacks need a few labelled ones beside them. Give those too.")
     device = pick_device(order.device)
     data.check()
-    training, held_out = _split(data, order.recipe.seed)
-    taken = {_specimen(stack) for stack in (*training, *held_out)}
-    unlabelled = [stack for stack in data.unlabelled if _specimen(stack) not in taken]
-    if copies := len(data.unlabelled) - len(unlabelled):
-        _log.info("%d unlabelled stacks show a labelled specimen, and are passed over.", copies)
+    data = split_by_specimen(data, order.recipe.seed)
+    training, held_out, unlabelled = data.labelled, data.held_out, data.unlabelled
     if unlabelled and not held_out:
         _log.info("Nothing is held out that could show M2 to be better, so there will be none.")
         unlabelled = []
@@ -75,7 +71,7 @@ def train_model(
     labelled = [example for own in prepared[: len(training)] for example in own.examples]
     validation = [example for own in prepared[len(training) :] for example in own.examples]
     package_path = order.folder / f"{order.name}.zip"
-    _claim(order, _identity(order, [*labelled, *validation]), package_path, overwrite)
+    _claim(order, _identity(order, [*labelled, *validation], unlabelled), package_path, overwrite)
 
     scored = slice(len(training), None) if held_out else slice(None)
     stacks = [*training, *held_out][scored]
@@ -121,8 +117,7 @@ class _Phases:
 
     def train(self, name: str, examples: Sequence[Example]) -> Model:
         order, recipe = self._order, self._order.recipe
-        # Other unlabelled stacks need another M2, but the same M1.
-        checkpoint = order.folder / f"{name}-{_digest(examples)[:8]}.pt"
+        checkpoint = order.folder / f"{name}.pt"
         verb = "Resuming" if checkpoint.exists() else "Training"
         _log.info("%s %s on %s.", verb, name, self._device)
         validation = self._validation or ([] if examples else simulated_validation(recipe))
@@ -137,40 +132,21 @@ class _Phases:
         return model
 
 
-def _specimen(stack: Stack) -> tuple[str | None, int]:
-    """Name what a stack shows. Copies of a file, and a position's time points, are one."""
-    return checksum(Job(stack.source).files), stack.source.position
-
-
-def _split(data: DataSet, seed: int) -> tuple[list[Stack], list[Stack]]:
-    """Hold out a fifth of the labelled specimens, unless some are set aside already."""
-    specimens = [_specimen(stack) for stack in data.labelled]
-    distinct = list(dict.fromkeys(specimens))
-    if data.held_out or len(distinct) < 2:
-        if both := [stack.name for stack in data.held_out if _specimen(stack) in distinct]:
-            raise UsageError(f"These are both trained on and held out: {listed(both)}. Part them.")
-        return data.labelled, data.held_out
-    drawn = np.random.default_rng(seed).permutation(len(distinct))
-    chosen = {distinct[n] for n in drawn[: max(1, round(len(distinct) * _HELD_OUT_SHARE))]}
-    pairs = list(zip(data.labelled, specimens, strict=True))
-    held_out = [stack for stack, specimen in pairs if specimen in chosen]
-    _log.info("Holding out %s.", listed(stack.name for stack in held_out))
-    return [stack for stack, specimen in pairs if specimen not in chosen], held_out
-
-
 def _prepared(stacks: Sequence[Stack], device: Device) -> list[FromLabels]:
-    scout, prepared = load_model("cysts", device), []
+    scout, prepared, problems = load_model("cysts", device), [], []
     for number, stack in enumerate(stacks, start=1):
-        own = from_labels(stack, scout)
-        partly = ": it is partly labelled, and the rest is left out"
-        _log.info(
-            "[%d/%d] Read %s%s.", number, len(stacks), stack.name, partly * own.review.is_partial
-        )
+        try:
+            own = from_labels(stack, scout)
+        except CartoCellError as error:
+            problems.append(str(error))
+            continue
+        partly = " It is partly labelled, and the rest is left out." * own.review.is_partial
+        place = f"[{number}/{len(stacks)}]"
+        _log.info("%s Read %s, with cells of %g µm.%s", place, stack.name, own.cell_size, partly)
         for note in own.review.notes:
-            _log.info("%s: %s", stack.name, note)
-        if not own.examples:
-            raise UsageError(f"{stack.labels}: Its labels are too small to be cells. Check them.")
+            _log.warning("%s: %s", stack.name, note)
         prepared.append(own)
+    stop_for(problems)
     return prepared
 
 
@@ -206,10 +182,13 @@ def _digest(examples: Sequence[Example]) -> str:
     return digest.hexdigest()
 
 
-def _identity(order: Order, examples: Sequence[Example]) -> dict[str, Any]:
+def _identity(
+    order: Order, examples: Sequence[Example], unlabelled: Sequence[Stack]
+) -> dict[str, Any]:
     return order.recipe.model_dump(mode="json") | {
         "start_sha256": order.start and order.start.checksums,
         "labelled_sha256": _digest(examples),
+        "unlabelled_sha256": [checksum(Job(stack.source).files) for stack in unlabelled],
     }
 
 
@@ -218,7 +197,7 @@ def _claim(order: Order, identity: dict[str, Any], package: Path, overwrite: boo
     file, text = order.folder / "training.json", json.dumps(identity, indent=1) + "\n"
     if order.start and Path(order.recipe.start).resolve() == package.resolve():
         raise UsageError(f"The new model would replace {package}. Give another --name or -o.")
-    products = [package, *map(order.folder.joinpath, _PRODUCTS), *order.folder.glob("M[12]-*.pt")]
+    products = [package, *map(order.folder.joinpath, _PRODUCTS)]
     if overwrite:
         # The old package stays until the new one takes its place.
         for product in products[1:]:
@@ -226,7 +205,8 @@ def _claim(order: Order, identity: dict[str, Any], package: Path, overwrite: boo
     elif any(p.exists() for p in products) and not (file.exists() and file.read_text() == text):
         raise UsageError(
             f"{file.parent} holds a run with other settings or data (see {file.name}). Repeat "
-            "those to resume it, give another folder with -o, or --overwrite to start again."
+            "those to resume it, or give --overwrite to start again. To train its model further, "
+            f"give --start {package} and another folder with -o."
         )
     with replacing(file) as partial:
         partial.write_text(text)
