@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import expit
+from skimage.metrics import contingency_table
 from torch import nn
 
 import cartocell_bmz as cc
@@ -49,18 +50,11 @@ def in_type(maps, dtype):
     return {name: values.astype(dtype) for name, values in maps.items()}
 
 
-def shared_voxels(found, truth):
-    """Count the voxels of each found id, from 0, by their true id."""
-    shared = np.zeros((found.max() + 1, truth.max() + 1))
-    np.add.at(shared, (found[found > 0], truth[found > 0]), 1)
-    return shared
-
-
 def judged_contacts(truth, maps, rng):
     """Yield signs, verdicts and weights of contacts: before, amid and after perfect joining."""
     pieces = flooded(maps)
-    shared = shared_voxels(pieces, truth)
-    cell, each = shared.argmax(axis=1), np.arange(len(shared))
+    cell = contingency_table(pieces, truth * (pieces > 0)).toarray().argmax(axis=1)
+    each = np.arange(len(cell))
     for groups in (each, 2 * cell + rng.integers(2, size=len(cell)), cell):
         groups = groups * (cell > 0)
         cell_of = np.zeros(groups.max() + 1, int)
@@ -80,7 +74,8 @@ def judged_cells(stack, truth, maps, rng):
     # Our decoder never joins across a plain wall, but another model's may.
     kept, gone = rng.choice(pairs)
     cells[cells == gone] = kept
-    holds = (shared_voxels(cells, truth) > MOSTLY * np.bincount(truth.ravel()))[:, 1:].sum(axis=1)
+    shared = contingency_table(cells, truth).toarray()[:, 1:]
+    holds = (shared > MOSTLY * shared.sum(axis=0)).sum(axis=1)
     signs = pd.DataFrame(signs_of_error(cells, maps, stack)).assign(holds=holds)
     signs = signs.iloc[np.unique(cells[cells > 0])]
     return signs.assign(iou=overlaps(truth, cells).max(axis=0).toarray())

@@ -19,7 +19,7 @@ from cartocell_bmz.grid import (
 )
 from cartocell_bmz.segment.fitted import fitted
 from cartocell_bmz.segment.maps import Maps, voted_centres
-from cartocell_bmz.segment.pieces import Pieces
+from cartocell_bmz.segment.pieces import Pieces, length_um
 
 WEAK_EVIDENCE = (
     "unsure_rim",
@@ -71,9 +71,7 @@ def signs_of_error(cells: Array, maps: Maps, stack: Array) -> dict[str, Array]:
         return np.asarray(total / np.maximum(np.bincount(owner[among], minlength=count), 1))
 
     diameter = ball_diameter(summed.voxels * np.prod(WORKING_VOXEL_SIZE))
-    miss = np.linalg.norm(
-        (voted_centres(maps, where) - summed.centres[owner]) * WORKING_VOXEL_SIZE, axis=1
-    )
+    miss = length_um(voted_centres(maps, where) - summed.centres[owner])
     too_large = np.log2(diameter / MDCK_CELL_SIZE) - summed.expected_octaves
     on_rim, contour = _is_on_rim(cells, where), maps["contour"][where]
     light = np.sqrt(stack[where].clip(0))

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, boxes_of, flat_steps, grown
-from cartocell_bmz.measure.cavities import cavities
+from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.fitted import fitted
+from cartocell_bmz.segment.lumens import enclosed, gaps_between_cells, rest_of_lumens
 from cartocell_bmz.segment.maps import OFFSETS, Maps
 from cartocell_bmz.segment.merge import owners_of
 from cartocell_bmz.segment.pieces import Pieces
@@ -22,13 +22,7 @@ _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
 _LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 60
-_SMALLEST_LUMEN = 8
 _LIKELY_LUMEN = 0.2
-_TRACE_OF_LUMEN, _NO_WALL, _MUCH_LUMEN = 0.03, 0.3, 0.4
-_LARGE_LUMEN = 20_000
-_FACE_DEPTH, _LEAST_OUTER_FACE = 2, 0.05
-_LARGEST_GAP = 200
-_FAINTEST_LINING = 0.4
 _PEAK_SMOOTHING = 0.8
 _SEED_LEVEL = 0.3
 _DEPTH_IN_FLOODING = 0.3
@@ -53,24 +47,11 @@ def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
     # A lumen as small as a cell looks much like one, so less than an even chance will do.
     is_suspect = lumen > _LIKELY_LUMEN * sizes
     if is_suspect.any():
-        owners[np.isin(owners, _enclosed((owners * is_suspect[owners]).take(pieces), maps))] = 0
+        owners[np.isin(owners, enclosed((owners * is_suspect[owners]).take(pieces), maps))] = 0
     # A piece of region with no core is haze or debris, not part of some distant cell.
     tissue = (owners > 0).take(pieces)
     cells = (owners * (sizes >= _SMALLEST_CELL)[owners]).take(pieces)
-    return fill_to_nearest(cells, tissue | _gaps_between_cells(tissue, maps), voxel_size)
-
-
-def _enclosed(pieces: Array, maps: Maps) -> list[int]:
-    """List the pieces that, like a lumen, have no free outer face."""
-    enclosed = []
-    for piece, tight in boxes_of(pieces).items():
-        box = box_round([tight], _FACE_DEPTH, pieces.shape)
-        own = pieces[box] == piece
-        around = grown(own, np.full(3, _FACE_DEPTH)) & ~own
-        is_outside = maps["region"][box][around] + maps["lumen"][box][around] < 0.5
-        if is_outside.sum() <= _LEAST_OUTER_FACE * is_outside.size:
-            enclosed.append(piece)
-    return enclosed
+    return fill_to_nearest(cells, tissue | gaps_between_cells(tissue, maps), voxel_size)
 
 
 def flooded(maps: Maps) -> Array:
@@ -98,42 +79,11 @@ def _sure_tissue(maps: Maps) -> Array:
     region, lumen = maps["region"], maps["lumen"]
     # In a thin wall, lumen and outside share the doubt. It stays closed if neither is likelier.
     inside = region > np.minimum(np.maximum(lumen, 1 - region - lumen), 0.5)
-    inside &= ~_rest_of_lumens(inside, maps)
+    inside &= ~rest_of_lumens(inside, maps)
     pieces, _ = ndimage.label(inside)
     sizes, sums = (np.bincount(pieces[inside], w, minlength=1) for w in (None, region[inside]))
     is_sure = (sizes >= _SMALLEST_TISSUE) & (sums >= _LEAST_MEAN_REGION * sizes)
     return np.asarray(is_sure.take(pieces))
-
-
-def _rest_of_lumens(tissue: Array, maps: Maps) -> Array:
-    """Find supposed tissue that no wall parts from a large lumen.
-
-    A glowing lumen looks like a giant cell, and the network may call it both, in patches.
-    """
-    is_open = (maps["lumen"] > _TRACE_OF_LUMEN) & (maps["contour"] < _NO_WALL)
-    if np.count_nonzero(is_open & tissue) < _SMALLEST_TISSUE:
-        return np.zeros_like(tissue)
-    spaces, _ = ndimage.label(is_open)
-    sizes, lumen = (np.bincount(spaces[is_open], w) for w in (None, maps["lumen"][is_open]))
-    return np.asarray(((sizes > _LARGE_LUMEN) & (lumen > _MUCH_LUMEN * sizes)).take(spaces))
-
-
-def _gaps_between_cells(tissue: Array, maps: Maps) -> Array:
-    """Find the holes that are specks, small and unlike a lumen, or unlined and no large lumen."""
-    holes = cavities(tissue)
-    index = np.flatnonzero(holes)
-    hole = holes.take(index)
-    sizes = np.bincount(hole, minlength=1)
-    unlike_lumen = np.bincount(hole, maps["lumen"].take(index), 1) < 0.25 * sizes
-    rim = np.any(
-        [tissue.take(index + s * step) for step in flat_steps(holes) for s in (-1, 1)], axis=0
-    )
-    contour = maps["contour"].take(index[rim])
-    lining, faces = (np.bincount(hole[rim], v, len(sizes)) for v in (contour, None))
-    is_gap = (sizes < _SMALLEST_LUMEN) | (unlike_lumen & (sizes < _LARGEST_GAP))
-    is_gap |= (lining < _FAINTEST_LINING * faces) & (unlike_lumen | (sizes <= _LARGE_LUMEN))
-    is_gap[0] = False
-    return np.asarray(is_gap.take(holes))
 
 
 DECODERS: dict[str, Callable[[Maps, VoxelSize], Array]] = {

@@ -69,19 +69,20 @@ def signs_of_one_cell(both: Array, contacts: Array) -> Array:
         [
             contacts[:, 1:] / contacts[:, :1],
             np.log(contacts[:, 0] / voxels[0] ** (2 / 3)),
-            _length(apart) / diameter[2],
-            _length(apart + to_centre[0] - to_centre[1]) / diameter[2],
+            length_um(apart) / diameter[2],
+            length_um(apart + to_centre[0] - to_centre[1]) / diameter[2],
             size[0] - size[1],
             # How much of a whole cell each is, by the size that its own voxels expect.
             np.log(voxels / (CELL_VOXELS * 8**size)).T,
             means[..., _DEPTH].T,
             means[..., _WALL].T,
-            (_length(to_centre) / diameter).T,
+            (length_um(to_centre) / diameter).T,
         ]
     )
 
 
-def _length(steps: Array) -> Array:
+def length_um(steps: Array) -> Array:
+    """Measure steps on the model's grid, whose last axis is z, y and x."""
     return np.asarray(np.linalg.norm(steps * WORKING_VOXEL_SIZE, axis=-1))
 
 

@@ -94,8 +94,10 @@ def find_cells(
     is_assumed, cell_size = cell_size is None, cell_size or use.cell_size_um
     attempt = segment(cell_size)
     if not is_given and not is_assumed and len(attempt.rows):
-        diameters, confidence = attempt.sure_diameters(voxel_size), attempt.rows[:, 0].mean()
-        better = corrected(cell_size, diameters, float(confidence), voxel_size, use)
+        confidence = attempt.right_cells / len(attempt.rows)
+        better = corrected(
+            cell_size, attempt.sure_diameters(voxel_size), confidence, voxel_size, use
+        )
         second = attempt if better == cell_size else segment(better)
         # Magnified noise can drown the cells that the first attempt found.
         if better > cell_size or second.right_cells >= _NEARLY_AS_MANY * attempt.right_cells:
