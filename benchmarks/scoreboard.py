@@ -14,11 +14,15 @@ from scipy.stats import mannwhitneyu
 import cartocell_bmz as cc
 from cartocell_bmz.batch.evaluate import COUNTS, Pair, evaluate
 from cartocell_bmz.image import as_image, voxel_size_of
+from cartocell_bmz.measure.pipeline import cells_and_lumens
 from cartocell_bmz.segment.resample import resample_labels
 from cartocell_bmz.stats.matching import overlaps
 
 STRESSED_CYSTS = 10
-OTHER_TISSUES = ("egg-chamber", "embryoid", "organoid", "mixed-sizes", "flat-cells", "small-lumen")
+OTHER_TISSUES = (
+    *("egg-chamber", "embryoid", "organoid", "mixed-sizes"),
+    *("flat-cells", "small-lumen", "solid", "tube"),
+)
 OF_EACH_TISSUE = 10
 
 
@@ -41,12 +45,14 @@ def segment(image, model, spoil=None):
 
 def score(name, stacks, model, spoil=None):
     """Score (image, true cells) pairs together."""
-    confidence, is_right, sizes = [], [], []
+    confidence, is_right, sizes, same_lumens = [], [], [], []
 
     def pairs():
         for number, (image, truth) in enumerate(stacks):
             found, cells = segment(image, model, spoil)
             sizes.append(found.cell_size)
+            true_lumens = cells_and_lumens(truth.to_numpy(), voxel_size_of(image))[1]
+            same_lumens.append(found.lumen_count == true_lumens.max())
             if cells.any():
                 confidence.extend(found.confidence[cell] for cell in np.unique(cells[cells > 0]))
                 is_right.extend(overlaps(truth.to_numpy(), cells).max(axis=0).toarray() >= 0.5)
@@ -63,6 +69,7 @@ def score(name, stacks, model, spoil=None):
         "F1, IoU 0.75": f"{total.loc[0.75, 'f1']:.3f}",
         "Lowest F1": f"{scores.loc[scores['iou'] == 0.5, 'f1'].min():.2f}",
         "PQ": f"{total.loc[0.5, 'panoptic_quality']:.3f}",
+        "Lumens": f"{sum(same_lumens)}/{len(same_lumens)}",
         "Closed": f"{closed.sum()}/{len(closed)}" if len(closed) else "-",
         "Geometry": f"{mean_error['geometry']:.1%}" if closed.any() else "-",
         "Connectivity": f"{mean_error['connectivity']:.1%}" if closed.any() else "-",

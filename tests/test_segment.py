@@ -83,6 +83,22 @@ def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one(exact_m
     assert owners[1] == owners[2] == owners[3] != owners[4]
 
 
+@pytest.mark.parametrize(
+    ("sides", "odds", "are_joined"),
+    [((8, 8, 8), 0, False), ((8, 8, 8), 5, True), ((14, 14, 14), 0, True), ((3, 12, 12), 0, True)],
+)
+def test_among_small_packed_cells_only_a_sure_pair_makes_a_larger_one(
+    exact_maps, sides, odds, are_joined
+):
+    layers = 3 if sides[0] == sides[1] else 1
+    grid = np.arange(12 * layers).reshape(layers, 3, 4) + 1
+    pieces, pair = np.kron(grid, np.ones(sides, int)), grid[layers // 2, 1, 1:3]
+    summed = Pieces.of(pieces, exact_maps(pieces, 0 * pieces))
+    first_odds = [np.where((summed.pairs == pair).all(axis=1), odds, -9)]
+    owners = owners_of(summed, lambda rows: first_odds.pop() if first_odds else -9 + 0 * rows[:, 0])
+    assert (owners[pair[0]] == owners[pair[1]]) == are_joined
+
+
 def test_contacts_are_counted_by_face_and_do_not_wrap_round_the_stack(exact_maps):
     pieces = np.repeat([1, 2, 3], 2) * np.ones((4, 5, 1), int)
     pieces[3] = 4

@@ -11,6 +11,10 @@ from cartocell_bmz.segment.pieces import CELL_VOXELS, Pieces, signs_of_one_cell
 
 # Below even odds, since real cells have more false walls inside them than simulated ones.
 _LEAST_LOG_ODDS = -1.2
+_SURE_LOG_ODDS = 1.5
+_SMALL, _TOO_LARGE = 0.7, 1.15
+_LEAST_WALLS = 5.5
+"""Contact faces over volume to the power 2/3. The fragments of a flat cell have fewer."""
 _SCRAP = 0.25
 
 _Contacts = dict[int, dict[int, Array]]
@@ -37,8 +41,10 @@ def owners_of(pieces: Pieces, log_odds: Callable[[Array], Array]) -> Array:
     consider(pieces.pairs, pieces.contacts)
     merges = []
     while queue:
-        _, kept, gone, changes_then = heapq.heappop(queue)
+        against, kept, gone, changes_then = heapq.heappop(queue)
         if changes[kept] + changes[gone] != changes_then:
+            continue
+        if -against < _SURE_LOG_ODDS and _outgrow_small_cells(bodies[:, 0], contacts, kept, gone):
             continue
         merges.append((kept, gone))
         changes[kept] += 1
@@ -50,6 +56,21 @@ def owners_of(pieces: Pieces, log_odds: Callable[[Array], Array]) -> Array:
     for kept, gone in reversed(merges + _scraps(bodies[:, 0], contacts)):
         owner[gone] = owner[kept]
     return owner
+
+
+def _outgrow_small_cells(voxels: Array, contacts: _Contacts, *pair: int) -> bool:
+    """Say whether two pieces lie among small cells, and would together be larger than those.
+
+    In a blur the network expects cells of its own size, so two small ones pass for one.
+    """
+    around = list(set().union(*(contacts[piece] for piece in pair)) - set(pair))
+    own, usual = voxels[list(pair)], np.median(voxels[around]) if around else np.inf
+    walls = sum(sums[0] for piece in pair for sums in contacts[piece].values())
+    return bool(
+        usual < _SMALL * CELL_VOXELS
+        and own.sum() > _TOO_LARGE * usual
+        and walls > _LEAST_WALLS * (own ** (2 / 3)).sum()
+    )
 
 
 def _hand_over(contacts: _Contacts, kept: int, gone: int) -> dict[int, Array]:

@@ -23,14 +23,14 @@ _KINDS: dict[Kind, float] = {
     "organoid": 45,
     "small-lumen": 12,
     "embryoid": 8,
-    "egg-chamber": 34,
+    "egg-chamber": 46,
     "mixed-sizes": 5,
-    "solid": 2,
+    "solid": 28,
     "multi-lumen": 3,
     "cells-in-lumen": 3,
     "touching": 2,
     "two-layers": 2,
-    "flat-cells": 8,
+    "flat-cells": 11,
     "sheet": 2,
 }
 _LONGEST_SIDE = 128
@@ -42,6 +42,7 @@ _LONG_BLUR_SHARES: dict[Kind, float] = {
     "egg-chamber": 0.8,
     "flat-cells": 0.5,
     "embryoid": 0.4,
+    "solid": 0.3,
 }
 _LONG_SIGMAS_Z = (1.6, 3.2)
 
@@ -90,14 +91,14 @@ def _cropped(rng: np.random.Generator, labels: Array, zoom: float) -> Array:
 def _imaged(
     rng: np.random.Generator, kind: Kind, tissue: Tissue, truth: Truth, magnified: float
 ) -> Example:
-    depth, draw = truth.depth / np.float32(255), rng.random()
-    is_unfamiliar = draw < _WRONG_STAIN_SHARE
+    if rng.random() < _EMPTY_SHARE:
+        return _empty(rng, tissue.cells.shape)
+    is_unfamiliar = rng.random() < _WRONG_STAIN_SHARE
+    if not is_unfamiliar and rng.random() < _LONG_BLUR_SHARES.get(kind, 0.1):
+        return _with_long_blur(rng, tissue, truth, magnified)
+    depth = truth.depth / np.float32(255)
     if is_unfamiliar:
         dye = wrong_stain(rng, tissue, depth)
-    elif draw < _WRONG_STAIN_SHARE + _EMPTY_SHARE:
-        return _empty(rng, depth.shape)
-    elif rng.random() < _LONG_BLUR_SHARES.get(kind, 0.1):
-        return _with_long_blur(rng, tissue, truth, magnified)
     else:
         dye = harsh_stain(rng, tissue, depth) if rng.random() < 0.75 else stain(rng, tissue)
     image = _recorded(rng, dye, tissue.cells > 0)

@@ -10,12 +10,12 @@ covers:
 weights:
   onnx:
     source: weights.onnx
-    sha256: 3c4fb5bd86b604cc6524648ac8a8c4341f7d00116ab07229ed690f9766bc72c0
+    sha256: 811038316e7224150e29c5a52d28abedf6ac1af66b6d4ee9de5e3d77d16afa38
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: a6dead80349bb4485cfad6210147a4f96da484bf6413313741442d829b998773
+    sha256: 46e5423a6e31fba804b250fd76fa592885abc981f1d0e13e16e3e29fe80f90f3
     pytorch_version: 2.13.0
 description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
@@ -102,10 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: f6b810a9862ffdb404418a8edb378658cf8515c42c49105614ce1192424fab3c
+    sha256: 8c703a969f7ef4f9ca982ab6bcea6ce3f6c7698988e16c2fbc9b92a2a8471bb3
   sample_tensor:
     source: sample_output.tif
-    sha256: d18b1333e0cfadcdf2f1bea759e6630fc79c4c622403c2a7516dc38d110a9b05
+    sha256: f15a1acc73a42e39c306b41eb4082a0a4ef56937c2f0d4aa7bc13c9c4e527d12
 config:
   cartocell_bmz:
     format_version: 1
