@@ -70,8 +70,7 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
             f"{stack.labels}: Its labels span many cells. Give each cell an id of its own."
         )
 
-    is_unfamiliar = UNFAMILIAR in found.notes
-    if is_unfamiliar:
+    if UNFAMILIAR in found.notes:
         notes.append(UNFAMILIAR)
     elif seen.any() and not stack.checked:
         assert stack.labels

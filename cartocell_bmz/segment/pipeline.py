@@ -114,7 +114,7 @@ def find_cells(
         notes.insert(0, _MOSTLY_WRONG)
     if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
         notes.insert(0, UNFAMILIAR)
-    elif len(channels) > 1 and (
+    if len(channels) > 1 and (
         odd := odd_channels(channels, voxel_size, model.judge, objects > 0, cell_size)
     ):
         notes.append(
