@@ -11,6 +11,7 @@ Kind = Literal[
     "small-lumen",
     "tube",
     "solid",
+    "small-solid",
     "multi-lumen",
     "cells-in-lumen",
     "touching",

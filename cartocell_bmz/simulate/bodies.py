@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from cartocell_bmz.choices import Kind
-from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize, ball_diameter
 from cartocell_bmz.simulate.smooth import log_uniform, smooth_noise
 
 _MARGIN_UM = 8.0
@@ -119,6 +119,14 @@ def _solid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
     return Body(depth, np.full(depth.shape, np.inf), log_uniform(rng, 400, 2000), False)
 
 
+def _small_solid(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
+    """Outline a ball of 15 to 20 cells, which often buries one where a lumen would be."""
+    count, cell_volume = rng.uniform(15, 20), log_uniform(rng, 500, 1400)
+    depth, _ = _lumpy_ellipsoid(rng, ball_diameter(count * cell_volume) / 2, 0.15, voxel_size)
+    volume = np.count_nonzero(depth) * np.prod(voxel_size)
+    return Body(depth, np.full(depth.shape, np.inf), float(volume / count), False)
+
+
 def _multi_lumen(rng: np.random.Generator, voxel_size: VoxelSize) -> Body:
     depth, positions = _lumpy_ellipsoid(rng, rng.uniform(22, 30), 0.25, voxel_size)
     above_apical = np.full(depth.shape, np.inf)
@@ -196,6 +204,7 @@ BODIES: dict[Kind, Callable[[np.random.Generator, VoxelSize], Body]] = {
     "small-lumen": _small_lumen,
     "tube": _tube,
     "solid": _solid,
+    "small-solid": _small_solid,
     "multi-lumen": _multi_lumen,
     "embryoid": _embryoid,
     "organoid": _organoid,

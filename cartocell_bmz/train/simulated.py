@@ -47,11 +47,16 @@ _LONG_BLUR_SHARES: dict[Kind, float] = {
 _LONG_SIGMAS_Z = (1.6, 3.2)
 
 
-def simulated_examples(seed: tuple[int, ...], renderings: int) -> list[Example]:
-    """Grow one tissue and image it several times, from random numbers that `simulate` lacks."""
+def simulated_examples(
+    seed: tuple[int, ...], renderings: int, kind: Kind | None = None
+) -> list[Example]:
+    """Grow one tissue and image it several times, from random numbers that `simulate` lacks.
+
+    With no `kind`, one is drawn by lot.
+    """
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
     shares = np.array(list(_KINDS.values()))
-    kind = list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
+    kind = kind or list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
     # Most are near the model's scale. The rest teach it to tell how far off a scale is.
     scale = rng.lognormal(0, 0.1) if rng.random() < 0.85 else log_uniform(rng, 0.3, 3)
     magnified = rng.uniform(1.1, 1.8) if kind == "egg-chamber" else 1

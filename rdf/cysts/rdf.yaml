@@ -10,12 +10,12 @@ covers:
 weights:
   onnx:
     source: weights.onnx
-    sha256: 811038316e7224150e29c5a52d28abedf6ac1af66b6d4ee9de5e3d77d16afa38
+    sha256: 1c3fda3831e187af629a70fb1c1d1f640a28ef7e12ee5a4bda6ee15903df42b4
     opset_version: 17
     parent: torchscript
   torchscript:
     source: weights.pt
-    sha256: 46e5423a6e31fba804b250fd76fa592885abc981f1d0e13e16e3e29fe80f90f3
+    sha256: 605432844776252555fac31e3839315c36d0347dbcf713a5a29e2731e6457494
     pytorch_version: 2.13.0
 description: Cells of epithelial cysts in 3D, by the compact residual U-Net.
 cite:
@@ -102,10 +102,10 @@ outputs:
     type: float32
   test_tensor:
     source: test_output.npy
-    sha256: 8c703a969f7ef4f9ca982ab6bcea6ce3f6c7698988e16c2fbc9b92a2a8471bb3
+    sha256: 81b840c4f9044b181d59f676da088ba2b1735c907bd5aeaeef5cb618eabbd418
   sample_tensor:
     source: sample_output.tif
-    sha256: f15a1acc73a42e39c306b41eb4082a0a4ef56937c2f0d4aa7bc13c9c4e527d12
+    sha256: 76b0ebc7c47a93e9ede692eda6db0bd7afa097f9f52d4750ec2b4cb2d07e7780
 config:
   cartocell_bmz:
     format_version: 1
