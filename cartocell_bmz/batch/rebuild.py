@@ -14,6 +14,7 @@ from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
 from cartocell_bmz.batch.lock import locked
 from cartocell_bmz.batch.records import Run
+from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ReportSettings, Settings
 from cartocell_bmz.batch.stacks import relocate
@@ -80,8 +81,8 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     design = replace(study.design, features=usual_features(cysts, study.mapped))
     tables["tests"] = run_tests(cysts, design, cells)
 
-    for path in results.rebuilt_files("cysts"):
-        path.unlink(missing_ok=True)
+    files = ReportFiles(results, "cysts")
+    files.begin()
     results.write_run(run)
     for name, table in tables.items():
         write_csv(results.table(name), table)
@@ -106,17 +107,14 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
 
     def savers() -> Iterator[Callable[[], None]]:
         for figure, canvas, data in draw_figures(content):
+            figure = replace(figure, name=files.name_figure(figure.name))
             figures.append(figure)
             write_csv(results.figures / f"{figure.name}.csv", data)
             yield canvas.saver(results.figures / figure.name)
 
-    try:
-        list(in_threads(call, savers(), usable_cores()))
-    finally:
-        results.list_figures(
-            [f"{f.name}.{suffix}" for f in figures for suffix in ("png", "svg", "csv")]
-        )
+    list(in_threads(call, savers(), usable_cores()))
     write_bytes(results.report, render_page(content, figures, results.figures).encode())
+    files.finish()
     return tables["images"]
 
 

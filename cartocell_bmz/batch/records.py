@@ -54,6 +54,8 @@ class Planned(Place):
     image: str
     raw: Place | None = None
     """For a label image, the microscope's stack that goes with it."""
+    top_of_labels: Top | None = None
+    """For a label image from another results folder, the top that it had there."""
 
 
 class Run(BaseModel):
@@ -66,6 +68,8 @@ class Run(BaseModel):
     """None if the labels were given, not found."""
     sheet: Sheet | None
     images: list[Planned]
+    folder: str | None = None
+    """Where the results folder lay when this was written, by which a copy knows that it is one."""
 
     def of(self, images: Collection[str]) -> "Run":
         """Give the same run with only some of its images."""

@@ -1,19 +1,19 @@
 """The results folder: its layout, and reading and writing its files."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 
-from cartocell_bmz import columns
-from cartocell_bmz.batch.records import FORMAT_VERSION, Record, Run
+from cartocell_bmz.batch.names import printable
+from cartocell_bmz.batch.records import FORMAT_VERSION, Planned, Record, Run
 from cartocell_bmz.batch.settings import ImageSettings
-from cartocell_bmz.choices import Task
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
-from cartocell_bmz.polarity import columns as polarity_columns
 
 _Stored = TypeVar("_Stored", bound=BaseModel)
 
@@ -38,7 +38,6 @@ class Results:
         self.rating_page = folder / "rate.html"
         self.corrections = folder / "corrections"
         self.figures = folder / "figures"
-        self._figure_list = self.figures / ".written.json"
 
     def table(self, name: str) -> Path:
         """Give the path of a top-level table."""
@@ -75,26 +74,34 @@ class Results:
         kinds = _IMAGE_FILES.keys() - {_NOT_WRITTEN[record.settings.task]}
         return all(self.image_file(kind, record.image).exists() for kind in kinds)
 
-    def rebuilt_files(self, task: Task) -> list[Path]:
-        """List what `report` makes from the records: tables, the page, and the figures so far."""
-        names = json.loads(self._figure_list.read_bytes()) if self._figure_list.exists() else []
-        figures = [self.figures / Path(name).name for name in names]
-        if task == "polarity":
-            tables = map(self.table, ("tests", *polarity_columns.tables(())))
-            return [*tables, self.report, self.rating_page, *figures]
-        return [*map(self.table, columns.tables(0)), self.report, *figures]
-
-    def list_figures(self, names: Sequence[str]) -> None:
-        """Remember which figures are ours, so that a later run removes no other file."""
-        write_bytes(self._figure_list, json.dumps(list(names)).encode())
-
     def read_run(self) -> Run:
         """Read `run.json`."""
         if not self.run_file.is_file():
             raise UsageError(
                 f"{self.folder} has no run.json. Give a folder that `predict` or `measure` wrote."
             )
-        return parsed(self.run_file.read_bytes(), Run, self.run_file)
+        run = parsed(self.run_file.read_bytes(), Run, self.run_file)
+        if run.folder and run.folder != printable(str(self.folder.resolve())):
+            self._follow_move(run, run.folder)
+        return run
+
+    def _follow_move(self, run: Run, old_folder: str) -> None:
+        """Point the run of a copied or moved folder at the files that came along with it."""
+
+        def way_to(path: str | Path) -> str:
+            # The folder may have been written on another system.
+            path, start = (str(each).replace("\\", "/") for each in (path, old_folder))
+            return posixpath.relpath(path, start)
+
+        here = self.folder.resolve()
+        if old_sheet := run.settings.samples:
+            own_sheet = Path(os.path.normpath(here / way_to(old_sheet)))
+            was_moved_alone = not (own_sheet.exists() or Path(old_folder).exists())
+            if not (was_moved_alone and old_sheet.exists()):
+                run.settings = run.settings.model_copy(update={"samples": own_sheet})
+        for image in run.images:
+            if not (way := way_to(image.source)).startswith("../"):
+                image.source = str(here / way)
 
     def earlier_run(self) -> Run | None:
         """Read `run.json`, if there is one."""
@@ -109,15 +116,14 @@ class Results:
         """Yield each image's record, corrections first."""
         for planned, record in zip(run.images, self.automatic_records(run), strict=True):
             corrected = self.corrected.read_record(record.image) if record.status == "ok" else None
-            yield corrected.model_copy(update=dict(planned)) if corrected else record
+            yield _as_planned(corrected, planned) if corrected else record
 
     def automatic_records(self, run: Run) -> Iterator[Record]:
         """Yield a record for each image of the run; a failed one for any that has not run yet."""
         for planned in run.images:
             record = self.read_record(planned.image)
-            # The run knows where the file is now.
             yield (
-                record.model_copy(update=dict(planned))
+                _as_planned(record, planned)
                 if record
                 else Record(
                     **dict(planned),
@@ -129,6 +135,7 @@ class Results:
 
     def write_run(self, run: Run) -> None:
         """Save `run.json`."""
+        run.folder = printable(str(self.folder.resolve()))
         _write(self.run_file, run, indent=1)
 
     def write_image(self, record: Record, files: Mapping[str, bytes]) -> None:
@@ -136,6 +143,12 @@ class Results:
         for kind, content in files.items():
             write_bytes(self.image_file(kind, record.image), content)
         _write(self.record_file(record.image), record, indent=None)
+
+
+def _as_planned(record: Record, planned: Planned) -> Record:
+    """Bring a record up to date with the run, which knows where its file is now."""
+    top = planned.top_of_labels or record.top_in_file
+    return record.model_copy(update=dict(planned) | {"top_in_file": top})
 
 
 def _write(path: Path, content: BaseModel, indent: int | None) -> None:

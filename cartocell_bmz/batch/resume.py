@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from cartocell_bmz.batch.checksums import checksum, forget_checksums, state_of
 from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.task import Task
 from cartocell_bmz.errors import UsageError, listed
@@ -72,7 +73,9 @@ def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[
         path for name in wanted if name.casefold() not in folded for path in results.files_of(name)
     ]
     if not ours:
-        new += results.rebuilt_files(next(iter(wanted.values())).record.settings.task)
+        new += ReportFiles(
+            results, next(iter(wanted.values())).record.settings.task
+        ).with_fixed_names
     foreign = [path for path in new if path.exists()]
     # Another shard may have begun since the list of images was read.
     if foreign and not (
@@ -122,13 +125,10 @@ def clear(results: Results, run: Run, earlier: Earlier, redone: Sequence[str]) -
         for name, state in earlier.outdated.items()
         if state == state_of([results.record_file(name)])
     }
-    files = [
-        *results.rebuilt_files(before.settings.task),
-        *(path for name in gone for path in results.files_of(name)),
-    ]
+    ReportFiles(results, before.settings.task).remove()
+    files = [path for name in gone for path in results.files_of(name)]
     if not run.settings.shard:
-        files += [
-            p for folder in {path.parent for path in files} for p in folder.glob(".partial-*")
-        ]
+        folders = {results.folder, results.figures, *(path.parent for path in files)}
+        files += [path for folder in folders for path in folder.glob(".partial-*")]
     for path in files:
         path.unlink(missing_ok=True)

@@ -25,6 +25,11 @@ _OTHER_NAMES = {
     "channels": "channel",
 }
 _REQUIRED = ("file", "condition")
+_COMMENT_WORDS = {
+    f"{word}{plural}"
+    for word in ("comment", "note", "remark", "description", "observation", "annotation", "memo")
+    for plural in ("", "s")
+}
 
 
 class SheetRow(BaseModel):
@@ -40,6 +45,13 @@ class Sheet(BaseModel):
     origin: str
     columns: list[str]
     rows: list[SheetRow]
+    taken_as: dict[str, str] = {}
+    """For each column of ours that the sheet names otherwise, the header that it has there."""
+
+
+def is_comment_column(key: str) -> bool:
+    """Say whether a column, spelled by `column_key`, holds free text and no groups."""
+    return bool(_COMMENT_WORDS.intersection(re.split(r"[\d_]+", key)))
 
 
 def column_key(header: str) -> str:

@@ -11,6 +11,7 @@ from cartocell_bmz.batch.design import Study, plan_study
 from cartocell_bmz.batch.polarity import tables as build
 from cartocell_bmz.batch.polarity.ratings import Ratings, kept_ratings, take_in
 from cartocell_bmz.batch.records import Record, Run
+from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
 from cartocell_bmz.columns import as_declared
@@ -69,13 +70,12 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
                 tables[name].columns.get_loc("condition") + 1, column, table[column]
             )
 
-    for path in results.rebuilt_files("polarity"):
-        path.unlink(missing_ok=True)
+    files = ReportFiles(results, "polarity")
+    files.begin()
     results.write_run(run)
     for name, table in tables.items():
         write_csv(results.table(name), table)
     if len(shares):
-        results.list_figures(["shares.png", "shares.svg", "shares.csv"])
         draw_shares(shares, read.groups).save(results.figures / "shares")
         write_csv(results.figures / "shares.csv", tables["shares"])
     shuffled = build.in_rating_order(spheroids)
@@ -101,6 +101,7 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
     )
     write_bytes(results.report, render_report(content, results.figures).encode())
     write_bytes(results.rating_page, render_rating_page(content).encode())
+    files.finish()
     return tables["images"]
 
 
