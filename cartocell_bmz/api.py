@@ -22,6 +22,7 @@ from cartocell_bmz.io.labels import encode_labels, encode_stack, label_ids, labe
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import Measurements, cells_and_lumens, measure_cells
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.missing.find import missing_for_labels
 from cartocell_bmz.polarity import columns as polarity_columns
 from cartocell_bmz.polarity.roles import parse_roles
 from cartocell_bmz.polarity.spheroids import survey
@@ -133,7 +134,7 @@ def segment_image(
     ----------
     image
         Axes z, y, x in any order, with coordinates in µm. Every `channel`, if there is such an
-        axis, is taken to show cell outlines.
+        axis, is taken to show cell outlines. Black and NaN parts count as outside the stack.
     model
         From `load_model`.
     cell_size
@@ -141,19 +142,27 @@ def segment_image(
     """
     voxel_size = voxel_size_of(image)
     found = find_cells(channels_of(image), voxel_size, model, cell_size)
-    cells, lumens = (on_grid_of(image, ids) for ids in cells_and_lumens(found.cells, voxel_size))
+    labels = cells_and_lumens(found.cells, voxel_size, found.missing)
+    cells, lumens = (on_grid_of(image, ids) for ids in labels)
     return Segmentation(cells, lumens, found.cell_size, found.doubt.confidence, found.notes)
 
 
 def measure_labels(
     labels: xr.DataArray, image: xr.DataArray | None = None, settings: MeasureSettings | None = None
 ) -> Measurements[xr.DataArray]:
-    """Measure every cyst and cell of a label image and, given the `image`, their intensities."""
+    """Measure every cyst and cell of a label image and, given the `image`, their intensities.
+
+    Only the `image` shows which parts were not imaged, so give it if it has black or NaN parts. A
+    cyst that they cut is then flagged as one that the stack's edge cuts.
+    """
     ids, stacks = only_stack(labels), [] if image is None else list(channels_of(image))
     if stacks and stacks[0].shape != ids.shape:
         raise CartoCellError("The image and the labels must have the same z, y and x.")
     readers = [stack.view for stack in stacks]
-    found = measure_cells(ids, voxel_size_of(labels), readers, settings or MeasureSettings())
+    missing = missing_for_labels(stacks, ids)
+    found = measure_cells(
+        ids, voxel_size_of(labels), readers, settings or MeasureSettings(), missing=missing
+    )
     cells, lumens = (on_grid_of(labels, v) for v in (found.cell_labels, found.lumen_labels))
     return Measurements(
         found.cysts, found.cells, found.lumens, found.edges, cells, lumens, found.notes

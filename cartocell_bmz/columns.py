@@ -163,6 +163,11 @@ def _cyst_columns(channel_count: int) -> list[Column]:
             "lumen_count",
             "Its lumens, those that the stack's edge cuts included. Empty if the wall is open.",
         ),
+        Column(
+            "edge_loss_bound",
+            "The largest share of its cells' volume that can lie outside the stack, if it is "
+            "convex. 0 if it touches no edge, up to 0.05 if it grazes one, and empty if it is cut.",
+        ),
         _text("shape_class", "`negative curvature` if that holds, else the axis class."),
         _text(
             "axis_class",

@@ -138,8 +138,9 @@ def test_czi_scenes_are_images_and_their_tiles_whole(tmp_path):
     image = cc.read_image(tmp_path / "a.CZI", position=2, channels="af568")
     np.testing.assert_array_equal(image[0], VOXELS[1, 1])
     assert voxel_size_of(image) == (0.7, 0.3, 0.2)
-    with pytest.raises(cc.CartoCellError, match="did not take all planes"):
-        cc.read_image(tmp_path / "a.CZI", position=1, channels=2)
+    aborted = cc.read_image(tmp_path / "a.CZI", position=1, channels=2)[0]
+    np.testing.assert_array_equal(aborted[:3], VOXELS[0, 1, :3])
+    assert not aborted[3].any()
 
 
 def write_zarr(path, version, unit="nanometer", inner="", voxels=VOXELS, shape=None):

@@ -68,16 +68,16 @@ def test_bad_files_are_failed_rows_and_the_rest_still_run(tmp_path, cli):
     table = images_table(tmp_path / "out")
     causes = {
         "vast": "not plausible",
-        "nan": "NaN",
         "broken": "damaged",
         "bare": "--voxel-size",
         "flat": "z-stack",
     }
-    assert set(table.index) == {"thin", *causes}
+    assert set(table.index) == {"thin", "nan", *causes}
     for name, cause in causes.items():
         assert (table.loc[name, "status"], table.loc[name, "cell_count"]) == ("failed", "")
         assert f"{name}.tif" in table.loc[name, "reason"] and cause in table.loc[name, "reason"]
     assert table.loc["thin", "status"] == "ok"
+    assert "100% of the stack was not imaged" in table.loc["nan", "notes"]
     assert cc.read_labels(tmp_path / "out" / "labels" / "thin.tif").shape == (2, 9, 9)
 
 

@@ -10,8 +10,11 @@ from PIL import Image
 
 from cartocell_bmz.batch.task import Task
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.missing.fill import fill_missing
+from cartocell_bmz.missing.find import find_missing
 from cartocell_bmz.polarity.roles import parse_roles
 from cartocell_bmz.report.pictures import png_bytes
 from cartocell_bmz.segment.prepare import stretch_contrast
@@ -96,9 +99,8 @@ def _save_thumbnails(source: Source, folder: Path, image: str) -> None:
     """Save each channel's brightest plane, in which outlines show better than in a projection."""
     for index in range(len(source.channel_names)):
         stack = source.read_channel(index)
-        plane = np.nan_to_num(
-            stack[int(np.argmax([plane.std() for plane in stack]))].astype(np.float32)
-        )
+        stack = fill_missing(stack, find_missing(stack), WORKING_VOXEL_SIZE)
+        plane = stack[int(np.argmax([plane.std() for plane in stack]))].astype(np.float32)
         picture = Image.fromarray((stretch_contrast(plane) ** 0.7 * 255).astype(np.uint8))
         picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         write_bytes(folder / f"{image}_channel{index + 1}.png", png_bytes(picture))

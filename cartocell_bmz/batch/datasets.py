@@ -20,7 +20,6 @@ from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
 from cartocell_bmz.io.labels import label_ids, label_source
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.segment.prepare import check_finite
 
 _log = logging.getLogger(__name__)
 
@@ -52,9 +51,7 @@ class Stack:
         """Give the outline channels as (channel, z, y, x)."""
         with naming(self.source.path):
             self.source.check_size()
-            image = self.source.read_channels(self.source.channel_indices(self.settings.channel))
-            check_finite(image)
-            return image
+            return self.source.read_channels(self.source.channel_indices(self.settings.channel))
 
     def read_labels(self) -> Array:
         """Give ids that fit the image."""

@@ -123,7 +123,7 @@ def segmented(stack: Stack, model: Model) -> tuple[Array, list[str]]:
     image, voxel_size = stack.read_image(), stack.voxel_size
     with naming(stack.source.path):
         found = find_cells(image, voxel_size, model, stack.settings.cell_size)
-    return cells_and_lumens(found.cells, voxel_size)[0], found.notes
+    return cells_and_lumens(found.cells, voxel_size, found.missing)[0], found.notes
 
 
 def _labels_in(path: Path) -> Path:

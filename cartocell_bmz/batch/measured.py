@@ -15,6 +15,7 @@ from cartocell_bmz.io.labels import encode_labels
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.marks import Marks, groups_in, with_marks
 from cartocell_bmz.measure.pipeline import measure_cells
+from cartocell_bmz.missing.fill import fill_channels
 from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
 from cartocell_bmz.report.pictures import jpeg_text, png_bytes
@@ -36,8 +37,13 @@ def measured_files(
     readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
     if outlines is not None and len(outlines) == len(readers):
         readers = [partial(np.asarray, channel) for channel in outlines]
-    measured = measure_cells(cells, voxel_size, readers, record.settings, groups_in(marks), threads)
+    missing = record.missing_voxels()
+    measured = measure_cells(
+        cells, voxel_size, readers, record.settings, groups_in(marks), threads, missing
+    )
     measured = with_marks(measured, marks)
+    if outlines is not None:
+        outlines = fill_channels(outlines, missing, voxel_size)
     arrays = outlines, measured.cell_labels, measured.lumen_labels
     boxes = cyst_boxes(measured.cell_labels, measured.cells)
 

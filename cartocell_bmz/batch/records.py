@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from cartocell_bmz import __version__, columns
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.choices import Top
-from cartocell_bmz.grid import Shape, VoxelSize
+from cartocell_bmz.grid import Array, Shape, VoxelSize
 from cartocell_bmz.io.sheet import Sheet
 from cartocell_bmz.measure.doubt import Doubt
 from cartocell_bmz.measure.marks import Mark, marks_of
+from cartocell_bmz.missing.record import unpacked
 from cartocell_bmz.report.spheroid_views import SpheroidView
 from cartocell_bmz.report.views import CystView
 
@@ -98,6 +99,8 @@ class Record(Planned):
     top_in_file: Top | None = None
     channel_names: list[str] = []
     notes: list[str] = []
+    missing: str | None = None
+    """The voxels that were not imaged, if any, as `missing.record.packed` gives them."""
     tables: dict[str, StoredTable] = {}
     """`cysts`, `cells`, `lumens` and `edges`, column by column, with the last slice as the top."""
     views: list[CystView] = []
@@ -121,6 +124,11 @@ class Record(Planned):
     def table(self, name: str) -> pd.DataFrame:
         """Give one of the tables of cysts, with its declared types."""
         return columns.typed(name, pd.DataFrame(self.tables[name]), len(self.channel_names))
+
+    def missing_voxels(self) -> Array | None:
+        """Mark what was not imaged, in an image that did not fail."""
+        assert self.shape
+        return unpacked(self.missing, self.shape)
 
     def cell_marks(self) -> dict[int, Mark]:
         """Give what the network and the user have said of each cell."""

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from cartocell_bmz.batch.measured import measured_files
 from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.polarity.image import classified
@@ -16,13 +14,15 @@ from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.stacks import outlines_of
 from cartocell_bmz.batch.worklist import Job
-from cartocell_bmz.errors import CartoCellError, listed
+from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids
 from cartocell_bmz.io.rois import read_rois
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.marks import Marks, marks_of
+from cartocell_bmz.missing.find import missing_for_labels, missing_in_any
+from cartocell_bmz.missing.record import packed
 from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.either import load_either
 from cartocell_bmz.runtime.engine import Compute
@@ -155,18 +155,13 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
     record.cell_size_from = (
         "given" if settings.cell_size else "default" if found.is_size_assumed else "image"
     )
-    # Readers give black for planes whose data is missing. A detector never does.
-    is_lit = image.any(axis=(2, 3)).all(axis=0)
-    if not is_lit.all() and is_lit.any() and image[:, is_lit, 0, 0].all():
-        record.notes.append(
-            f"Slices {listed(np.flatnonzero(~is_lit) + 1, 8)} are black: data may be missing."
-        )
+    record.missing = packed(found.missing)
     return found.cells, image, marks_of(found.doubt)
 
 
 def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
     source, raw = job.source, job.intensities
-    ids, marks = label_ids(source), _recorded_marks(source.path, record)
+    ids, marks = label_ids(source), _recorded_marks(source, record)
     _voxel_size(raw if raw and not all(source.stated_voxel_size) else source, record)
     if not raw:
         return ids, None, marks
@@ -176,14 +171,27 @@ def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
             raise CartoCellError(
                 f"Its shape is {raw.shape}, but that of the labels {source.shape}."
             )
-        return ids, outlines_of(raw, record), marks
+        outlines = outlines_of(raw, record)
+    assert outlines is not None
+    channels = list(outlines)
+    missing = (
+        missing_in_any(channels) if record.settings.channel else missing_for_labels(channels, ids)
+    )
+    record.missing = packed(missing)
+    return ids, outlines, marks
 
 
-def _recorded_marks(labels: Path, record: Record) -> Marks:
-    """Keep what is known of the cells in labels that a run wrote and nobody has changed."""
+def _recorded_marks(source: Source, record: Record) -> Marks:
+    """Keep what is known of the cells in labels that a run wrote and nobody has changed.
+
+    What was not imaged is kept even if they have been changed.
+    """
+    labels = source.path
     folder = labels.parent.parent
     is_ours = any((each / "run.json").exists() for each in (folder, folder.parent))
     earlier = Results(folder).read_record(labels.stem) if is_ours else None
+    if earlier and earlier.shape == source.shape:
+        record.missing = earlier.missing
     if earlier and "cells" in earlier.tables and earlier.vouches_for(labels):
         record.marks = earlier.marks
         return earlier.cell_marks()

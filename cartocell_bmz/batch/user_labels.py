@@ -12,6 +12,7 @@ from cartocell_bmz.io.images import naming
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.measure.tidy import tidy_labels
+from cartocell_bmz.missing.fill import fill_channels
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.segment.scale import stepped
@@ -51,6 +52,8 @@ class Sighting:
     """That of the labels."""
     is_blind: bool
     """Whether it misses so many labelled cells that it cannot say where unlabelled ones are."""
+    missing: Array | None
+    """The voxels that were not imaged."""
 
 
 def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sighting]:
@@ -75,7 +78,7 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
     elif seen.any() and not stack.checked:
         assert stack.labels
         with naming(stack.labels):
-            check_fit(ids, seen, image)
+            check_fit(ids, seen, fill_channels(image, found.missing, voxel_size))
 
     is_lumen = ~mostly_outside(ids, cavities(seen > 0) > 0, 0.7)[used] & (
         voxels > 2 * np.median(voxels)
@@ -92,7 +95,7 @@ def review_labels(stack: Stack, image: Array, scout: Model) -> tuple[Review, Sig
             "be incomplete. Only the labelled cells are used."
         )
     review = Review(used[is_lumen].tolist(), bool(is_partial), notes)
-    return review, Sighting(seen, found.cell_size, is_blind)
+    return review, Sighting(seen, found.cell_size, is_blind, found.missing)
 
 
 def _tidied(stack: Stack) -> tuple[Array, list[str]]:

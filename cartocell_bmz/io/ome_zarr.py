@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,11 @@ def _sources(path: Path, group: zarr.Group, attributes: Any, position: int) -> l
 def _read(path: Path, inner: str, axes: str, step: int, channel: int) -> Array:
     with damage_reported("an OME-Zarr folder"):
         chosen = {"t": step, "c": channel}
-        array = zarr.open_array(path, path=inner, mode="r")
+        stored = zarr.open_array(path, path=inner, mode="r")
+        # A chunk that is lost must read as black, whatever value the store would fill it with.
+        array: Any = zarr.Array(
+            zarr.AsyncArray(replace(stored.metadata, fill_value=0), stored.store_path)
+        )
         voxels = np.asarray(array[tuple(chosen.get(axis, slice(None)) for axis in axes)])
     kept = [axis for axis in axes if axis not in chosen]
     stack = voxels.transpose([kept.index(axis) for axis in "zyx" if axis in kept])

@@ -104,25 +104,5 @@ def _read(
             plane = {"T": ranges["T"][step], "Z": z, "C": ranges["C"][channel]}
             plane = {axis: index for axis, index in plane.items() if axis in present}
             planes.append(file.read(roi=box, plane=plane, scene=scene)[..., 0])
-        # The library gives black for planes that were never taken.
-        taken = [bool(plane.any()) for plane in planes]
-        if not all(taken) and not _all_planes_exist(file, scene, ranges, step, channel):
-            raise CartoCellError(
-                "The acquisition did not take all planes of this stack. Export those that it has."
-            )
+        # The library gives black for planes and tiles that were never taken.
         return np.stack(planes)
-
-
-def _all_planes_exist(
-    file: Any, scene: int | None, ranges: dict[str, range], step: int, channel: int
-) -> bool:
-    wanted, found = {"T": ranges["T"][step], "C": ranges["C"][channel], "S": scene}, set()
-
-    def note(_: int, block: Any) -> bool:
-        at = block.coordinate.to_dict()
-        if all(at.get(axis, index) == index for axis, index in wanted.items() if index is not None):
-            found.add(at.get("Z", 0))
-        return True
-
-    file.enumerate_subblocks(note)
-    return found >= set(ranges["Z"])

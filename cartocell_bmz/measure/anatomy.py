@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 
-from cartocell_bmz.grid import Array, VoxelSize, ball_diameter
+from cartocell_bmz.grid import Array, VoxelSize, ball_diameter, grown
 from cartocell_bmz.measure.bodies import Body
 from cartocell_bmz.measure.cavities import walled_in
 from cartocell_bmz.measure.faces import Faces, find_faces
@@ -31,7 +31,7 @@ class Kind(IntEnum):
     GAP = 3
     """A hole too small to be a lumen."""
     BEYOND = 4
-    """Past the stack's edge."""
+    """Past the stack's edge, or not imaged."""
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,9 @@ def _with_spaces(body: Body) -> tuple[Array, Array]:
     is_inner, is_cut = np.ones(count + 1, bool), np.zeros(count + 1, bool)
     is_inner[0] = False
     for axis in range(3):
-        planes = np.moveaxis(spaces, axis, 0)
-        is_inner[planes[[0, -1]]] = False
-        for border, inside in ((0, 1), (-1, -2)):
-            if np.moveaxis(body.beyond, axis, 0)[border].all():
-                is_cut[planes[inside]] = True
+        is_inner[np.moveaxis(spaces, axis, 0)[[0, -1]]] = False
+    if body.beyond.any():
+        is_cut[spaces[grown(body.beyond, np.ones(3, int))]] = True
     if (is_cut & is_inner).any():
         walled = np.bincount(spaces[walled_in(body.cells > 0)], minlength=count + 1)
         is_inner &= ~is_cut | (walled > np.bincount(spaces.ravel()) / 2)

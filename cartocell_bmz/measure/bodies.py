@@ -24,7 +24,7 @@ class Body:
     corner: Array
     """Where the crop starts in the image; -1 where its border lies beyond the stack."""
     beyond: Array
-    """The voxels of the border that lie beyond the stack."""
+    """The voxels that lie beyond the stack, or were not imaged."""
     has_stray_piece: Array
     """For each number, whether its id also occurs in another body."""
     group: Array
@@ -68,7 +68,9 @@ def home_lumps(runs: Runs, lump: Array) -> tuple[Array, Array, Array]:
     return pair, voxels[pair], is_home[pair]
 
 
-def bodies_of(labels: Array, groups: Groups | None = None) -> Iterator[Body]:
+def bodies_of(
+    labels: Array, groups: Groups | None = None, missing: Array | None = None
+) -> Iterator[Body]:
     """Yield each body. A cell belongs to the one that holds most of it."""
     runs = Runs.of(labels)
     if not len(runs.label):
@@ -80,10 +82,12 @@ def bodies_of(labels: Array, groups: Groups | None = None) -> Iterator[Body]:
     _, _, at_home = home_lumps(runs, lump)
     strays = np.unique(runs.label[~at_home])
     for members in grouped(np.flatnonzero(at_home), lump[at_home]):
-        yield _cropped(runs[members], labels.shape, strays, groups)
+        yield _cropped(runs[members], labels.shape, strays, groups, missing)
 
 
-def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array, groups: Groups) -> Body:
+def _cropped(
+    runs: Runs, image_shape: tuple[int, ...], strays: Array, groups: Groups, missing: Array | None
+) -> Body:
     ids = np.union1d(runs.label, [0])
     low, high = runs.bounds()
     corner, end = low - 1, high + 1
@@ -93,5 +97,8 @@ def _cropped(runs: Runs, image_shape: tuple[int, ...], strays: Array, groups: Gr
     for axis in range(3):
         np.moveaxis(beyond, axis, 0)[0] |= corner[axis] < 0
         np.moveaxis(beyond, axis, 0)[-1] |= end[axis] > image_shape[axis]
+    if missing is not None:
+        first, last = np.maximum(corner, 0), np.minimum(end, image_shape)
+        beyond[*map(slice, first - corner, last - corner)] = missing[*map(slice, first, last)]
     group = np.array([groups.get(cell, 0) for cell in ids.tolist()])
     return Body(cells, ids, corner, beyond, np.isin(ids, strays), group)

@@ -9,6 +9,7 @@ from cartocell_bmz.grid import Array
 from cartocell_bmz.measure import flags, network, shape
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
 from cartocell_bmz.measure.cells import Contacts, Features
+from cartocell_bmz.measure.grazing import LARGEST_GRAZING_LOSS, edge_loss_bound
 from cartocell_bmz.measure.summary import positions, summarise
 
 _FEWEST_CELLS = 4
@@ -43,12 +44,15 @@ def describe_cyst(
     lumens = anatomy.members(number, Kind.LUMEN)
     lumens = lumens[np.argsort(-features["labelled_volume_um3"][lumens], kind="stable")]
     cells = {name: values[members] for name, values in features.items()} | {"cell": ids[members]}
-    is_cut, is_open = bool(anatomy.is_cut[members].any()), "open_wall" in found
+    is_open, at_edge = "open_wall" in found, anatomy.is_cut[members]
+    loss_bound = edge_loss_bound(anatomy, number)
+    is_cut = loss_bound > LARGEST_GRAZING_LOSS
+    is_grazed = at_edge & (not is_cut)
     is_whole, has_lumen = not (is_cut or is_open), len(lumens) > 0 and not is_open
 
     size = cells["labelled_volume_um3"]
     is_speck = size < _LARGEST_SPECK_IN_CELLS * np.median(size)
-    is_speck &= ~anatomy.is_cut[members]
+    is_speck &= ~at_edge
     for name in cells.keys() - {
         "cell",
         "labelled_volume_um3",
@@ -56,7 +60,8 @@ def describe_cyst(
     }:
         cells[name] = np.where(is_speck, np.nan, cells[name])
     marks = _cell_flags(cells, has_lumen) | {
-        "cut_by_edge": anatomy.is_cut[members],
+        "cut_by_edge": at_edge & is_cut,
+        "grazes_edge": is_grazed,
         "split_cell": split[members],
         "speck": is_speck,
     }
@@ -69,6 +74,7 @@ def describe_cyst(
     tissue_runs = anatomy.runs[np.isin(anatomy.runs.label, tissue)]
     _, axes = shape.centroid_and_axes(tissue_runs, anatomy.voxel_size)
     holds = {flag: marked.any() for flag, marked in marks.items()} | {
+        "cut_by_edge": is_cut,
         "too_few_cells": len(members) < _FEWEST_CELLS,
         "no_lumen": is_whole and not has_lumen,
         "several_lumens": len(lumens) > 1,
@@ -81,6 +87,7 @@ def describe_cyst(
         "flags": flags.joined(found | {flag for flag, true in holds.items() if true}),
         "cell_count": int((~is_speck & ~is_floating).sum()),
         "lumen_count": np.nan if is_open else len(lumens),
+        "edge_loss_bound": np.nan if is_cut else loss_bound,
     }
     for flag in ("missing_face", "odd_volume", "split_cell"):
         row[f"{flag}_ids"] = " ".join(map(str, cells["cell"][marks[flag]]))
@@ -107,9 +114,9 @@ def describe_cyst(
             np.nansum(cells[f"{side}_area_um2"][in_wall]) for side in ("basal", "apical")
         )
         row["surface_ratio"] = basal / (apical or np.nan)
-    volumes = cells["volume_um3"][in_wall & ~anatomy.is_cut[members]]
+    volumes = cells["volume_um3"][in_wall & ~at_edge]
     cells["normalised_volume"] = cells["volume_um3"] / (volumes.mean() if len(volumes) else np.nan)
-    row |= summarise({name: values[in_wall] for name, values in cells.items()})
+    row |= summarise({name: values[in_wall] for name, values in cells.items()}, is_grazed[in_wall])
     lumen_features = {name: values[lumens] for name, values in features.items()}
     return Cyst(row, cells, lumen_features | {"region": lumens}, edges)
 

@@ -12,7 +12,10 @@ EXCLUDING = {
         "The image does not look like a stain of cell outlines, or most of its cells are doubtful."
     ),
     "too_few_cells": "Fewer than 4 cells: a single cell, a clump or debris.",
-    "cut_by_edge": "It touches the edge of the stack.",
+    "cut_by_edge": (
+        "The edge of the stack, or a part that was not imaged, cuts its lumen open or may have "
+        "taken over 5% of its cells' volume."
+    ),
     "open_wall": "It is hollow, but its wall has a hole, so inside and outside are one.",
     "no_lumen": "It is solid.",
     "several_lumens": "It has more than one lumen.",
@@ -21,6 +24,11 @@ EXCLUDING = {
 }
 DOUBTFUL = {
     "doubtful_cells": "Some cell has a confidence under 0.5.",
+    "grazes_edge": (
+        "It only grazes the edge of the stack, or a part that was not imaged. Its volume is at "
+        "most 5% too low; see `edge_loss_bound`."
+    ),
+    "channel_not_imaged": "One channel lacks data in part of it, so its columns are empty.",
     "missing_face": "Some cell lacks an apical or a basal face.",
     "cells_in_lumen": "Some cell has no basal face, and the lumen lines over 30% of it.",
     "odd_volume": "Some cell's volume is over 3 scaled MADs, and over 20%, from the median.",

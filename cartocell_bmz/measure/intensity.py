@@ -52,11 +52,23 @@ class Photometer:
             "interior": _Samples(in_image[deep], cell[deep]),
         }
         self._box, self._empty = _surroundings(anatomy, labels)
+        self._far_from_tissue = ~grown(~self._empty, np.full(3, 2))
 
-    def read(self, channel: Array, ceiling: float | None) -> dict[str, Array]:
+    def cells_in(self, missing: Array | None) -> Array:
+        """List the cells that reach into missing data."""
+        whole = self._parts["mean"]
+        return (
+            whole.cell[:0] if missing is None else np.unique(whole.cell[missing.take(whole.index)])
+        )
+
+    def read(
+        self, channel: Array, ceiling: float | None, missing: Array | None
+    ) -> dict[str, Array]:
         """Give each value per region, under its column's name less the channel's prefix."""
-        around = channel[self._box][self._empty].astype(float)
-        around = around[np.isfinite(around)]
+        empty = self._empty if missing is None else self._empty & ~missing[self._box]
+        # Clear of any tissue's blur, if there is room.
+        clear = empty & self._far_from_tissue
+        around = channel[self._box][clear if clear.any() else empty].astype(float)
         # A median would read low where photons are few; a plain mean, high where there is debris.
         around = around[around <= np.percentile(around, 98)] if around.size else np.full(1, np.nan)
         background, floor = around.mean(), _NOISE_OF_A_FACE * around.std()
@@ -82,8 +94,6 @@ def saturation_level(channel: Array) -> float | None:
     It did if that value fills a whole number of bits, or if voxels pile up at it.
     """
     top = float(channel.max())
-    if not np.isfinite(top):
-        return None
     if top + 1 in [2**bits for bits in _DETECTOR_BITS]:
         return top
     near = top - 0.02 * (top - float(channel.min()))
@@ -112,7 +122,7 @@ def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples
 
 
 def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], Array]:
-    """Mark the empty space round a body, clear of any tissue's blur if there is room."""
+    """Mark the empty space round a body."""
     corner, margin = anatomy.body.corner, voxel_steps(_BACKGROUND_TO_UM, anatomy.voxel_size)
     # Every second or third voxel is plenty for a trimmed mean.
     stride = voxel_steps(_BACKGROUND_FROM_UM / 2, anatomy.voxel_size)
@@ -127,5 +137,4 @@ def _surroundings(anatomy: Anatomy, labels: Array) -> tuple[tuple[slice, ...], A
         )
     ]
     taken |= np.isin(anatomy.kind, (Kind.LUMEN, Kind.GAP))[anatomy.regions[np.ix_(*in_crop)]]
-    clear = ~grown(taken, np.full(3, 2))
-    return box, clear if clear.any() else ~taken
+    return box, ~taken

@@ -22,6 +22,9 @@ from cartocell_bmz.measure.intensity import Photometer, saturation_level
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.repair import dissect_all
 from cartocell_bmz.measure.tidy import tidy_labels
+from cartocell_bmz.missing.fill import fill_missing
+from cartocell_bmz.missing.find import find_missing, union
+from cartocell_bmz.missing.record import missing_note, single_values_note
 
 Labels = TypeVar("Labels")
 Channels = Sequence[Callable[[], Array]]
@@ -56,22 +59,34 @@ def measure_cells(
     settings: MeasureSettings,
     groups: Groups | None = None,
     threads: int = 1,
+    missing: Array | None = None,
 ) -> Measurements[Array]:
-    """Measure every cyst and cell of a (z, y, x) label image."""
+    """Measure every cyst and cell of a (z, y, x) label image.
+
+    `missing` marks the voxels that were not imaged when the labels were made. They lie outside the
+    stack. What only one of the `channels` lacks is left out of that channel's intensities.
+    """
     z, y, x = spacing
     voxel_size: VoxelSize = (z * settings.z_correction, y, x)
     tidied = tidy_labels(as_ids(labels), voxel_size, settings.lumen_label)
-    tidied, anatomies = dissect_all(tidied, voxel_size, groups, threads)
+    tidied, anatomies = dissect_all(tidied, voxel_size, groups, threads, missing)
+    notes = [*missing_note(missing), *tidied.notes]
     bodies = list(in_threads(partial(_Measured, settings=settings), anatomies, threads))
     if channels:
         meters = list(
             in_threads(lambda b: Photometer(b.anatomy, b.sides, tidied.cells), bodies, threads)
         )
         for number, read in enumerate(channels, start=1):
-            channel = np.ascontiguousarray(read())
+            channel, name = read(), f"the file's channel {number}"
+            lacking = union([missing, find_missing(channel)])
+            if lacking is not None and (missing is None or (lacking & ~missing).any()):
+                notes += missing_note(lacking, name)
+            notes += single_values_note(channel, lacking, name)
+            channel = np.ascontiguousarray(fill_missing(channel, lacking, voxel_size))
             ceiling = saturation_level(channel)
             for body, meter in zip(bodies, meters, strict=True):
-                body.add_channel(number, meter.read(channel, ceiling))
+                values = meter.read(channel, ceiling, lacking)
+                body.add_channel(number, values, meter.cells_in(lacking))
 
     described = in_threads(lambda body: body.cysts(tidied.former_lumens), bodies, threads)
     found = [(cyst, b.anatomy) for b, own in zip(bodies, described, strict=True) for cyst in own]
@@ -94,13 +109,15 @@ def measure_cells(
         edges=_table("edges", [cyst.edges for cyst in cysts], 0),
         cell_labels=tidied.cells,
         lumen_labels=lumen_labels,
-        notes=tidied.notes,
+        notes=notes,
     )
 
 
-def cells_and_lumens(cells: Array, voxel_size: VoxelSize) -> tuple[Array, Array]:
+def cells_and_lumens(
+    cells: Array, voxel_size: VoxelSize, missing: Array | None = None
+) -> tuple[Array, Array]:
     """Give the two label images that `measure_cells` would, and measure nothing."""
-    tidied, anatomies = dissect_all(tidy_labels(cells, voxel_size), voxel_size)
+    tidied, anatomies = dissect_all(tidy_labels(cells, voxel_size), voxel_size, missing=missing)
     lumens, count = np.zeros(cells.shape, np.uint16), 0
     for anatomy in anatomies:
         regions = np.flatnonzero(anatomy.kind == Kind.LUMEN)
@@ -119,9 +136,15 @@ class _Measured:
         self._split = cell_features.is_split(anatomy)
         self._features = cell_features.shape_features(anatomy, self._split)
         self._features |= cell_features.face_features(anatomy, self.sides, self._contacts)
+        self._lack_a_channel: set[int] = set()
 
-    def add_channel(self, number: int, values: Features) -> None:
-        self._features |= {f"ch{number}_{name}": column for name, column in values.items()}
+    def add_channel(self, number: int, values: Features, unseen_cells: Array) -> None:
+        # The means and gradients of a part of a cyst would pass for those of the whole.
+        lacking = self.anatomy.cyst[unseen_cells]
+        self._lack_a_channel.update(lacking.tolist())
+        is_unseen = np.isin(self.anatomy.cyst, lacking)
+        for name, column in values.items():
+            self._features[f"ch{number}_{name}"] = np.where(is_unseen, np.nan, column)
 
     def cysts(self, former_lumens: Array) -> list[Cyst]:
         anatomy = self.anatomy
@@ -130,7 +153,11 @@ class _Measured:
         guessed = anatomy.cyst[anatomy.regions[*local.T]]
         cysts = []
         for number, is_open in enumerate(anatomy.is_open):
-            known = {"open_wall": is_open, "lumen_from_label": number in guessed}
+            known = {
+                "open_wall": is_open,
+                "lumen_from_label": number in guessed,
+                "channel_not_imaged": number in self._lack_a_channel,
+            }
             found = {flag for flag, true in known.items() if true}
             cysts.append(
                 describe_cyst(anatomy, number, self._features, self._contacts, self._split, found)

@@ -5,18 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from cartocell_bmz.cores import in_threads
-from cartocell_bmz.grid import VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.measure.anatomy import Anatomy, Kind, dissect
 from cartocell_bmz.measure.bodies import Groups, bodies_of
 from cartocell_bmz.measure.tidy import WIDEST_GAP_UM, Tidied, close_gaps
 
 
 def dissect_all(
-    tidied: Tidied, voxel_size: VoxelSize, groups: Groups | None = None, threads: int = 1
+    tidied: Tidied,
+    voxel_size: VoxelSize,
+    groups: Groups | None = None,
+    threads: int = 1,
+    missing: Array | None = None,
 ) -> tuple[Tidied, list[Anatomy]]:
-    """Dissect and repair each body."""
+    """Dissect and repair each body. The `missing` voxels lie outside the stack, and hold none."""
+    if missing is not None and tidied.cells[missing].any():
+        notes = [*tidied.notes, "Labels were removed from the part that was not imaged."]
+        tidied = replace(tidied, cells=tidied.cells * ~missing, notes=notes)
     anatomies, labels, repaired = [], tidied.cells, list[str]()
-    bodies = bodies_of(tidied.cells, groups)
+    bodies = bodies_of(tidied.cells, groups, missing)
     for anatomy in in_threads(lambda body: dissect(body, voxel_size), bodies, threads):
         body = anatomy.body
         for note, repair in _REPAIRS.items():
@@ -43,7 +50,8 @@ def _sealed(anatomy: Anatomy) -> Anatomy | None:
     if not anatomy.is_open.any():
         return None
     body, voxel_size = anatomy.body, anatomy.voxel_size
-    closed = dissect(replace(body, cells=close_gaps(body.cells, voxel_size)), voxel_size)
+    cells = close_gaps(body.cells, voxel_size) * ~body.beyond
+    closed = dissect(replace(body, cells=cells), voxel_size)
     is_better = (
         len(closed.is_open) == len(anatomy.is_open) and closed.is_open.sum() < anatomy.is_open.sum()
     )

@@ -16,21 +16,6 @@ _SMOOTHING_BLOCKS = 5
 _LEAST_EMPTY_SHARE = 0.05
 
 
-def fill_padding(stacks: Sequence[Array]) -> None:
-    """Raise the black round a mosaic's tiles to the background, in place."""
-    black = ndimage.minimum_filter(~np.any([stack.any(axis=0) for stack in stacks], axis=0), 5)
-    black = ndimage.maximum_filter(black, 9)
-    if not black.any() or black.all():
-        return
-    for stack in stacks:
-        plane = stack[len(stack) // 2]
-        level = np.percentile(plane[~black], 25)
-        noise = np.median(np.abs(plane - ndimage.uniform_filter(plane, 5))[~black])
-        # Black that is no padding, as after a threshold, leaves no level background beside it.
-        if level > noise > 0 and (np.abs(plane[~black] - level) < 5 * noise).mean() > 0.25:
-            stack[:, black] = level
-
-
 def textured_blocks(projections: Sequence[Array]) -> Array:
     """Mark the blocks of a coarse grid in which some channel has the detail of tissue."""
     shape = [1, *(max(side // _BLOCK, 1) for side in projections[0].shape)]

@@ -7,13 +7,19 @@ from cartocell_bmz.grid import Array
 
 DOUBTFUL_BELOW = 0.7
 SEPARATOR = ";"
+HOLLOW_GROUPS = ("regular", "inverse", "multi-lumen")
+"""Those that show a lumen or a core, for which a section through a cap is not mistaken."""
 FLAGS = {
     "doubtful": f"The probability of its group is under {DOUBTFUL_BELOW}.",
     "models_disagree": "The bagged trees and the CNN name different groups.",
-    "cut_by_edge": "It touches the edge of the image.",
+    "cut_by_edge": "It touches the edge of the image, or a part that was not imaged.",
     "touching": "Another object lies against it.",
     "odd_outline": "It is long or lobed, as spheroids that overlap would be.",
     "equator_at_end": "Its widest plane is at an end of the stack, which may miss the equator.",
+    "may_be_a_cap": (
+        "It shows no lumen or core, but nor does the cap of a hollow spheroid, and the image does "
+        "not reach 3 µm past its widest plane on both sides. A single plane never does."
+    ),
     "raters_disagree": "Its raters have no majority, so the model's group stands.",
 }
 

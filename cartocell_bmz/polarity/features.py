@@ -55,11 +55,20 @@ class Section:
     """The mean of the 12 µm that the paper's stacks span, or of as much as there is."""
 
     @classmethod
-    def of(cls, stacks: Stacks, outline: Outline, equator: float, z_step: float) -> "Section":
-        """Project the planes round `equator`."""
+    def of(
+        cls,
+        stacks: Stacks,
+        outline: Outline,
+        equator: float,
+        z_step: float,
+        gaps: Array | None = None,
+    ) -> "Section":
+        """Project the planes round `equator`. `gaps` marks what the window's planes lack."""
         offsets = np.abs(np.arange(len(stacks["nuclei"])) - round(equator)) * z_step
         beyond = ndimage.distance_transform_edt(~outline.mask) * PIXEL_UM > _OUTLINE_MARGIN_UM
         is_empty = beyond & ~outline.elsewhere
+        if gaps is not None:
+            is_empty &= ~gaps[round(equator)]
         equatorial, slab = {}, {}
         for role, stack in stacks.items():
             window = stack[:, *outline.window]

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, nearest_voxels
 from cartocell_bmz.measure.intensity import saturation_level
 from cartocell_bmz.memory import require_memory
-from cartocell_bmz.polarity.background import fill_padding
+from cartocell_bmz.missing.imaged import ImagedPart
 from cartocell_bmz.polarity.features import Section, circularity, measure_features
 from cartocell_bmz.polarity.find import PIXEL_UM, Outline, Stacks, find_equator, find_spheroids
 from cartocell_bmz.polarity.picture import squares
-from cartocell_bmz.segment.prepare import check_finite
 from cartocell_bmz.segment.resample import resample_image
 
 _PIXEL_RANGE_UM = (0.02, 2.5)
@@ -22,6 +21,9 @@ _MOST_SATURATED = 0.2
 _LEAST_SIGNAL_IN_NOISE = 4
 _MOST_EDGE_IN_RADII = 1.3
 _EQUATOR_MARGIN_UM = 1.5
+_SEEN_PAST_THE_EQUATOR_UM, _SEEN_PAST_THE_EQUATOR_IN_RADII = 3, 0.12
+_MIRRORED_UM = 1.0
+"""Enough for an outline to reach a gap in the data, as it reaches the edge of the frame."""
 _LARGEST_RADIUS_UM = 150
 _ODD_OUTLINE = 1.8
 _LEAST_CIRCULARITY = 0.76
@@ -40,6 +42,8 @@ class Spheroid:
     flags: list[str]
     reason: str
     """Why it can be given no group; empty if it can."""
+    is_equator_seen: bool
+    """Whether the stack goes on past its widest plane on both sides, so that it is no cap."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Survey:
     """The image's own, as y and x in µm."""
     scale: Array
     """Those of `stacks`, which rounding sets a little apart from `PIXEL_UM`."""
+    part: ImagedPart
+    """What was imaged. `stacks`, and all places and planes, are those of its crop."""
 
     def labels(self) -> Array:
         """Number the spheroids on a (y, x) image."""
@@ -82,22 +88,24 @@ def survey(
             f"limits are {_PIXEL_RANGE_UM[0]} and {_PIXEL_RANGE_UM[1]} µm. If it is wrong, give "
             "--voxel-size Z Y X --force-voxel-size."
         )
+    part = ImagedPart.of(list(raw.values()), voxel_size, _MIRRORED_UM)
+    raw = dict(zip(raw, part.channels, strict=True))
     planes, *sides = raw["nuclei"].shape
     shape = (planes, *(max(round(n * p / PIXEL_UM), 8) for n, p in zip(sides, pixel, strict=True)))
     require_memory((4 * len(raw) * planes + 4 * planes + 60) * shape[1] * shape[2], "This field")
-    for stack in raw.values():
-        check_finite(stack)
     stacks = {role: resample_image(stack, shape) for role, stack in raw.items()}
-    fill_padding(list(stacks.values()))
+    gaps = None if part.gaps is None else nearest_voxels(part.gaps, shape)
     outlines, small_objects = find_spheroids(stacks)
     spheroids = []
     for outline in outlines:
-        equator = (planes - 1) // 2 if middle else find_equator(stacks, outline)
-        section = Section.of(stacks, outline, equator, z_step)
-        edge = _edge_contact(outline, shape[1:])
+        own_gaps = None if gaps is None else gaps[:, *outline.window]
+        widest = find_equator(stacks, outline)
+        equator = (planes - 1) // 2 if middle else widest
+        section = Section.of(stacks, outline, equator, z_step, own_gaps)
+        edge = _edge_contact(outline, shape[1:]) + _gap_contact(outline, own_gaps, round(equator))
         room = min(equator, planes - 1 - equator) * z_step
         holds = {
-            "cut_by_edge": edge > 0,
+            "cut_by_edge": edge > 0 or _lacks_planes(outline, own_gaps, equator, z_step),
             "touching": (
                 ndimage.binary_dilation(outline.mask, iterations=3) & outline.elsewhere
             ).any(),
@@ -110,10 +118,14 @@ def survey(
         flags = [flag for flag, true in holds.items() if true]
         frame = shape[1] * shape[2] if whole_frame else None
         features = {} if reason else measure_features(section, frame)
-        spheroids.append(Spheroid(section, equator, features, picture, flags, reason))
-    return Survey(
-        stacks, spheroids, small_objects, np.array(pixel), np.multiply(pixel, sides) / shape[1:]
-    )
+        is_equator_seen = min(widest, planes - 1 - widest) * z_step >= max(
+            _SEEN_PAST_THE_EQUATOR_UM, _SEEN_PAST_THE_EQUATOR_IN_RADII * outline.radius * PIXEL_UM
+        )
+        spheroids.append(
+            Spheroid(section, equator, features, picture, flags, reason, is_equator_seen)
+        )
+    scale = np.multiply(pixel, sides) / shape[1:]
+    return Survey(stacks, spheroids, small_objects, np.array(pixel), scale, part)
 
 
 def _edge_contact(outline: Outline, shape: tuple[int, ...]) -> float:
@@ -125,6 +137,24 @@ def _edge_contact(outline: Outline, shape: tuple[int, ...]) -> float:
     return length / outline.radius
 
 
+def _gap_contact(outline: Outline, gaps: Array | None, plane: int) -> float:
+    """Give the same length for the gaps in one plane. They are those of the outline's window."""
+    if gaps is None:
+        return 0
+    # An outline that is filled in or mirrored reaches a few pixels into a gap, and no further.
+    covered = outline.mask & gaps[plane]
+    beside = ndimage.binary_dilation(covered) & outline.mask & ~covered
+    return float(max(beside.sum(), covered.sum() * PIXEL_UM / (3 * _MIRRORED_UM)) / outline.radius)
+
+
+def _lacks_planes(outline: Outline, gaps: Array | None, equator: float, z_step: float) -> bool:
+    """Say whether a gap lies in the spheroid's middle half, where it may hide the true equator."""
+    if gaps is None:
+        return False
+    near = np.abs(np.arange(len(gaps)) - equator) * z_step <= outline.radius * PIXEL_UM / 2
+    return bool(gaps[near][:, outline.mask].any())
+
+
 def _fault(raw: Stacks, stacks: Stacks, outline: Outline, plane: int, edge: float) -> str:
     for role, stack in stacks.items():
         if (share := _saturated_share(raw[role], stack.shape, outline, plane)) > _MOST_SATURATED:
@@ -134,7 +164,7 @@ def _fault(raw: Stacks, stacks: Stacks, outline: Outline, plane: int, edge: floa
         if _is_blank(stack[max(plane - 1, 0) : plane + 2, *outline.window].mean(axis=0), outline):
             return f"The {role} channel is blank here. Check --channels and the stain."
     if edge > _MOST_EDGE_IN_RADII:
-        return "Too much of it lies outside the image."
+        return "Too much of it lies outside the image, or was not imaged."
     if outline.radius * PIXEL_UM > _LARGEST_RADIUS_UM:
         return f"It is over {2 * _LARGEST_RADIUS_UM} µm across. Check the pixel size."
     return ""

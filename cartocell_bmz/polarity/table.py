@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cartocell_bmz.polarity.classify import SEPARATOR, Votes
+from cartocell_bmz.polarity.classify import HOLLOW_GROUPS, SEPARATOR, Votes
 from cartocell_bmz.polarity.columns import key_of
 from cartocell_bmz.polarity.find import PIXEL_UM
 from cartocell_bmz.polarity.rated import Seen
@@ -15,16 +15,16 @@ def spheroid_rows(
     found: Survey, vote: Callable[[Seen], Votes], groups: Sequence[str]
 ) -> list[dict[str, Any]]:
     """Describe every spheroid, and classify those that can be."""
-    rows = []
+    rows, corner = [], found.part.corner
     for number, spheroid in enumerate(found.spheroids, start=1):
         outline, flags = spheroid.section.outline, spheroid.flags
-        y, x = (outline.place + 0.5) * found.scale - found.pixel / 2
+        y, x = (outline.place + 0.5) * found.scale + (corner[1:] - 0.5) * found.pixel
         row: dict[str, Any] = {
             "spheroid": number,
             "reason": spheroid.reason,
             "centre_y_um": y,
             "centre_x_um": x,
-            "equator_slice": round(spheroid.equator) + 1,
+            "equator_slice": int(corner[0]) + round(spheroid.equator) + 1,
             "radius_um": outline.radius * PIXEL_UM,
             "area_um2": outline.mask.sum() * PIXEL_UM**2,
         }
@@ -42,5 +42,7 @@ def spheroid_rows(
                     for g, p in zip(groups, shares, strict=True)
                 }
             flags = votes.flags + flags
+            if not spheroid.is_equator_seen and row["model_group"] not in HOLLOW_GROUPS:
+                flags.append("may_be_a_cap")
         rows.append(row | {"flags": SEPARATOR.join(flags)})
     return rows

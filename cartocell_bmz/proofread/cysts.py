@@ -9,7 +9,7 @@ import pandas as pd
 from cartocell_bmz.measure import flags
 
 _NOT_TO_MEND = {"cut_by_edge", "too_few_cells", "unfamiliar_image", flags.BY_USER}
-_CELL_FLAGS_NOT_TO_MEND = {"", "cut_by_edge", "unfamiliar_image"}
+_CELL_FLAGS_NOT_TO_MEND = {"", "cut_by_edge", "grazes_edge", "unfamiliar_image"}
 _STATUSES = ("excluded", "flagged", "ok")
 _WORTH_A_LOOK = 0.9
 _MOST_UNFLAGGED = 3

@@ -56,9 +56,10 @@ class Editor:
         settings: MeasureSettings,
         keep: Collection[str],
         keeper: Keeper,
+        missing: Array | None = None,
     ) -> None:
         self.voxel_size, self._settings, self._keeper = voxel_size, settings, keeper
-        self._keep = keep
+        self._keep, self._missing = keep, missing
         room = np.min_scalar_type(int(measured.cell_labels.max()) + 10_000)
         self.cells = measured.cell_labels.astype(np.promote_types(np.uint16, room))
         self.lumens = _by_cyst(measured, 0)
@@ -103,6 +104,9 @@ class Editor:
         Cells that are new, or drawn anew, lose the network's confidence.
         """
         within = within or tuple(slice(0, side) for side in self.cells.shape)
+        if self._missing is not None:
+            # No label lies where nothing was imaged, just as none lies outside the stack.
+            self.cells[within][self._missing[within]] = 0
         changed = self.cells[within] != self._committed[within]
         if not changed.any():
             return False
@@ -177,7 +181,10 @@ class Editor:
         usual = state.marks.get(min(members & state.marks.keys(), default=0), Mark())
         marks = {cell: state.marks.get(cell, usual) for cell in boxes}
         marks |= {cell: change(cell, marks[cell]) for cell in members & marks.keys()}
-        measured = measure_cells(crop, self.voxel_size, [], self._settings, groups_in(marks))
+        missing = None if self._missing is None else self._missing[box]
+        measured = measure_cells(
+            crop, self.voxel_size, [], self._settings, groups_in(marks), missing=missing
+        )
         claimed = (crop > 0) | np.isin(self._committed[box], list(ids))
         saved = self._save(Correction(box, crop, claimed, marks), ids)
 

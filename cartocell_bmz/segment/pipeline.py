@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from cartocell_bmz.errors import listed
 from cartocell_bmz.grid import Array, Shape, VoxelSize, ball_diameter, nearest_voxels
 from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, UNFAMILIAR, Doubt
 from cartocell_bmz.measure.runs import Runs
+from cartocell_bmz.missing.imaged import ImagedPart
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.confidence import doubt_of_cells, looks_unfamiliar
 from cartocell_bmz.segment.crops import Field
@@ -22,7 +23,8 @@ from cartocell_bmz.segment.detect import (
     objects_from_outlines,
 )
 from cartocell_bmz.segment.field import segment_field
-from cartocell_bmz.segment.prepare import check_finite, check_voxel_size, working_shape
+from cartocell_bmz.segment.mirror_images import without_mirror_images
+from cartocell_bmz.segment.prepare import check_voxel_size, working_shape
 from cartocell_bmz.segment.resample import resampled_shape
 from cartocell_bmz.segment.scale import Look, corrected, find_cell_size, odd_channels
 
@@ -47,6 +49,8 @@ class Found:
     doubt: Doubt
     notes: list[str]
     """A sentence on all that was left out."""
+    missing: Array | None = None
+    """The voxels that were not imaged, if any. No cell lies in them."""
 
 
 def find_cells(
@@ -57,10 +61,26 @@ def find_cells(
     outlines: Sequence[Array] = (),
 ) -> Found:
     """Segment (channel, z, y, x) `stacks`. `outlines` stand in for detection."""
-    use, shape, channels = model.description.use, stacks.shape[1:], list(stacks)
     check_voxel_size(voxel_size, cell_size)
-    for channel in channels:
-        check_finite(channel)
+    part = ImagedPart.of(list(stacks), voxel_size, cell_size or model.description.use.cell_size_um)
+    outlines = [outline - part.corner[1:] for outline in outlines]
+    found = _find_imaged_cells(part, voxel_size, model, cell_size, outlines)
+    return replace(
+        found,
+        cells=part.in_whole_stack(found.cells),
+        notes=[*found.notes, *part.notes],
+        missing=part.missing,
+    )
+
+
+def _find_imaged_cells(
+    part: ImagedPart,
+    voxel_size: VoxelSize,
+    model: Model,
+    cell_size: float | None,
+    outlines: Sequence[Array],
+) -> Found:
+    use, shape, channels = model.description.use, part.channels[0].shape, part.channels
 
     def coarse(size: float) -> Shape:
         return resampled_shape(shape, voxel_size, use.grid_for(size * COARSE_IN_WORKING_VOXELS))
@@ -69,7 +89,7 @@ def find_cells(
     def tissue(size: float) -> Array:
         if outlines:
             return objects_from_outlines(outlines, shape, coarse(size))
-        return find_texture(channels, coarse(size), model.threads)
+        return part.where_imaged(find_texture(channels, coarse(size), model.threads))
 
     @cache
     def field(size: float) -> Field:
@@ -78,7 +98,13 @@ def find_cells(
         return Field(channels, objects, to_working, bool(outlines))
 
     def segment(size: float) -> _Attempt:
-        return _segment(field(size), model, first_look if size == use.cell_size_um else None)
+        attempt = _segment(field(size), model, first_look if size == use.cell_size_um else None)
+        if part.gaps is None:
+            return attempt
+        cells, is_kept = without_mirror_images(
+            attempt.cells, len(attempt.rows), part.gaps, voxel_size
+        )
+        return replace(attempt, cells=cells, rows=attempt.rows[is_kept])
 
     is_given, first_look = cell_size is not None, None
     if not is_given:
@@ -109,7 +135,7 @@ def find_cells(
     is_unfamiliar = (rows[:, 1] > 0.5) | (is_mostly_wrong and not is_given)
     unfamiliar = frozenset((np.flatnonzero(is_unfamiliar) + 1).tolist())
     doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
-    notes = _notes(objects, cells, strays, voxel_size, cell_size)
+    notes = _notes(objects, cells, strays, voxel_size, cell_size, part.corner)
     if is_mostly_wrong:
         notes.insert(0, _MOSTLY_WRONG)
     if len(unfamiliar) > len(rows) / 2 or (not len(rows) and attempt.saw_unfamiliar):
@@ -164,12 +190,17 @@ def _segment(field: Field, model: Model, known: Look | None) -> _Attempt:
 
 
 def _notes(
-    objects: Array, cells: Array, strays: int, voxel_size: VoxelSize, cell_size: float
+    objects: Array,
+    cells: Array,
+    strays: int,
+    voxel_size: VoxelSize,
+    cell_size: float,
+    corner: Array,
 ) -> list[str]:
     notes = []
     if strays:
         notes.append(f"Stray cells, alone or in clumps of under 4, left unlabelled: {strays}.")
-    if barren := _barren(objects, cells, voxel_size):
+    if barren := _barren(objects, cells, voxel_size, corner):
         notes.append(f"No cells were found in the objects near (y, x) = {listed(barren, 8)} µm.")
     if not cells.any():
         extent = " x ".join(f"{n:.3g}" for n in np.multiply(cells.shape, voxel_size))
@@ -180,7 +211,7 @@ def _notes(
     return notes
 
 
-def _barren(objects: Array, cells: Array, voxel_size: VoxelSize) -> list[str]:
+def _barren(objects: Array, cells: Array, voxel_size: VoxelSize, corner: Array) -> list[str]:
     """Place the objects that are as large as a cyst and hold no cell."""
     sizes = np.bincount(objects.ravel())
     sizes[[0, *np.unique(objects[nearest_voxels(cells, objects.shape) > 0])]] = 0
@@ -189,6 +220,6 @@ def _barren(objects: Array, cells: Array, voxel_size: VoxelSize) -> list[str]:
         for n in np.flatnonzero(sizes >= _SMALLEST_CYST)
     )
     return [
-        "({1:.0f}, {2:.0f})".format(*place * cells.shape / objects.shape * voxel_size)
+        "({1:.0f}, {2:.0f})".format(*(corner + place * cells.shape / objects.shape) * voxel_size)
         for place in places
     ]

@@ -43,14 +43,6 @@ def check_voxel_size(voxel_size: VoxelSize, cell_size: float | None) -> None:
         )
 
 
-def check_finite(channel: Array) -> None:
-    """Refuse values that would spread through every filter."""
-    if channel.dtype.kind == "f" and not np.isfinite(channel).all():
-        raise CartoCellError(
-            "The image holds NaN or infinite values. Replace them with the background level."
-        )
-
-
 def is_featureless(stack: Array) -> bool:
     """Say whether a stack is flat, or has the bell-shaped histogram of noise alone.
 

@@ -9,12 +9,13 @@ from scipy import ndimage
 from cartocell_bmz.batch.datasets import Stack
 from cartocell_bmz.batch.user_labels import Review, mostly_outside, review_labels
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, grown
+from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, grown, nearest_voxels
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.doubt import DOUBTFUL_BELOW, with_doubt
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import measure_cells
+from cartocell_bmz.missing.fill import fill_channels
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.segment.pipeline import find_cells
 from cartocell_bmz.segment.prepare import stretch_contrast
@@ -39,7 +40,7 @@ def from_labels(stack: Stack, scout: Model) -> FromLabels:
     """Cut out the labelled tissue. Cells that `scout` finds and that have no label are unknown."""
     image = stack.read_image()
     review, sighting = review_labels(stack, image, scout)
-    grid = _Grid(stack, image, sighting.cell_size)
+    grid = _Grid(stack, image, sighting.cell_size, sighting.missing)
     cells, seen = grid.labels(review.true_cells(stack)), grid.labels(sighting.cells)
     is_empty, unlabelled = cells == 0, mostly_outside(seen, cells > 0)[seen]
     # What the labels alone enclose is lumen for sure, unless cells may be missing there.
@@ -64,13 +65,14 @@ def from_model(stack: Stack, model: Model) -> tuple[list[Example], int, int]:
     with naming(stack.source.path):
         found = find_cells(image, voxel_size, model, stack.settings.cell_size)
     measured = with_doubt(
-        measure_cells(found.cells, voxel_size, [], MeasureSettings()), found.doubt
+        measure_cells(found.cells, voxel_size, [], MeasureSettings(), missing=found.missing),
+        found.doubt,
     )
     cysts, table = measured.cysts, measured.cells
     is_faulty = cysts["flags"].str.contains("unfamiliar_image|too_few_cells|open_wall")
     sure = cysts.loc[(cysts["confidence"] >= _SURE_CYST) & ~is_faulty, "cyst"]
     kept = table.loc[table["cyst"].isin(sure) & (table["confidence"] >= DOUBTFUL_BELOW), "cell"]
-    grid = _Grid(stack, image, found.cell_size)
+    grid = _Grid(stack, image, found.cell_size, found.missing)
     every, lumens = grid.labels(measured.cell_labels), grid.labels(measured.lumen_labels)
     cells = np.where(np.isin(every, kept.to_numpy(int)), every, 0)
     unknown = grown(every != cells, _ROUND_UNLABELLED) & (cells == 0)
@@ -80,9 +82,10 @@ def from_model(stack: Stack, model: Model) -> tuple[list[Example], int, int]:
 class _Grid:
     """The working grid of one stack."""
 
-    def __init__(self, stack: Stack, image: Array, cell_size: float) -> None:
+    def __init__(self, stack: Stack, image: Array, cell_size: float, missing: Array | None) -> None:
         z, y, x = (step * cell_size / MDCK_CELL_SIZE for step in WORKING_VOXEL_SIZE)
-        self._stack, self._image = stack, image
+        self._stack, self._missing = stack, missing
+        self._image = fill_channels(image, missing, stack.voxel_size, cell_size)
         self._shape = resampled_shape(image.shape[1:], stack.voxel_size, (z, y, x))
 
     def labels(self, ids: Array) -> Array:
@@ -94,6 +97,8 @@ class _Grid:
         """Yield each lump of labelled cells, with the tissue that it is part of and a margin."""
         channels = [resample_image(channel, self._shape) for channel in self._image]
         lumps = ndimage.label((cells > 0) | (lumens > 0) | unknown)[0]
+        if self._missing is not None:
+            unknown = unknown | nearest_voxels(self._missing, self._shape)
         for lump, tight in enumerate(ndimage.find_objects(lumps), start=1):
             if not cells[tight][lumps[tight] == lump].any():
                 continue

@@ -62,7 +62,7 @@ def _unit_sample(stack: Stack) -> Array:
     with suppress(CartoCellError):
         voxels = stack.read_image().reshape(-1, np.prod(stack.source.shape))
         places = np.random.default_rng(0).integers(voxels.shape[1], size=_VOXELS_COMPARED)
-        sample = voxels[:, places].mean(axis=0, dtype=float)
+        sample = np.nan_to_num(voxels[:, places], posinf=0, neginf=0).mean(axis=0, dtype=float)
         # A copy in 8 bits has often lost the brightest voxels.
         sample = sample.clip(max=np.percentile(sample, 99))
         sample -= sample.mean()

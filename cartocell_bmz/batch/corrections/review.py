@@ -21,6 +21,7 @@ from cartocell_bmz.grid import MDCK_CELL_SIZE, Array, ball_diameter
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import read_ids
 from cartocell_bmz.measure.pipeline import Measurements
+from cartocell_bmz.missing.fill import fill_channels
 from cartocell_bmz.proofread.correction import Correction
 from cartocell_bmz.proofread.cysts import Cyst, cysts_in
 from cartocell_bmz.proofread.editor import Editor
@@ -140,6 +141,9 @@ class Review:
         raw, holder = raw_stack(record), self.results.holder_of(record)
         with naming(Path(record.source)):
             outlines = outlines_of(raw, record)
+        missing = record.missing_voxels()
+        if outlines is not None:
+            outlines = fill_channels(outlines, missing, record.voxel_size_um)
         tables: dict[str, Any] = {name: record.table(name) for name in MEASURED}
         cells, lumens = (read_ids(holder.image_file(kind, image)) for kind in ("labels", "lumens"))
         measured = Measurements[Array](**tables, cell_labels=cells, lumen_labels=lumens, notes=[])
@@ -151,6 +155,7 @@ class Review:
             record.settings.for_saved_labels(),
             self._run.settings.keep,
             _Guarded(Shelf(self.results.corrections / image, tie), self.results, image),
+            missing,
         )
         volumes = tables["cells"]["labelled_volume_um3"]
         cell_size = float(ball_diameter(volumes.median())) if len(volumes) else MDCK_CELL_SIZE

@@ -2,6 +2,7 @@
 
 import hashlib
 
+import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.records import Record, stored
@@ -66,9 +67,12 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
         record.notes.append(
             f"Objects under {SMALLEST_SPHEROID_UM2} µm², left out as debris: {found.small_objects}."
         )
-    labels = found.labels()
+    record.notes += found.part.notes
+    labels, frame = found.labels(), found.part.box[1:]
+    on_pixels = np.zeros(source.shape[1:], labels.dtype)
+    on_pixels[frame] = nearest_voxels(labels, on_pixels[frame].shape)
     files = {
-        "labels": encode_labels(nearest_voxels(labels, source.shape[1:])[None], voxel_size),
+        "labels": encode_labels(on_pixels[None], voxel_size),
         "overlay": draw_outlines(found, labels),
         "slices": slices_script(found, record.spheroid_views, voxel_size[0]),
     }

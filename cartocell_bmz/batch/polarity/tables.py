@@ -10,7 +10,7 @@ from cartocell_bmz.batch.design import ONE_CONDITION, Study
 from cartocell_bmz.batch.polarity.ratings import Ratings
 from cartocell_bmz.batch.records import Record
 from cartocell_bmz.io.ratings import REJECTED
-from cartocell_bmz.polarity.classify import SEPARATOR
+from cartocell_bmz.polarity.classify import HOLLOW_GROUPS, SEPARATOR
 from cartocell_bmz.polarity.columns import key_of
 from cartocell_bmz.stats.agreement import consensus
 from cartocell_bmz.stats.experiment import SHARE_OF, run_tests
@@ -91,6 +91,9 @@ def with_ratings(spheroids: pd.DataFrame, ratings: Ratings, groups: Sequence[str
             if rated := consensus(list(by_rater.values())):
                 group, origin, reason = rated, "rating", ""
                 flags = [flag for flag in flags if flag not in _SETTLED_BY_A_RATING]
+                # A rater who sees no lumen can tell a cap from a solid ball no better.
+                if rated in HOLLOW_GROUPS:
+                    flags = [flag for flag in flags if flag != "may_be_a_cap"]
             else:
                 flags.append("raters_disagree")
                 # These are the hard ones, so the check of the model must not leave them out.

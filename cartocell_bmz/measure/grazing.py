@@ -1,0 +1,85 @@
+"""How much of a cyst can lie beyond the edge of the stack.
+
+Take the sections of a convex body parallel to the edge. The square root of their area is concave
+along the way (the Brunn-Minkowski theorem), so past the last sections that were seen it stays under
+the straight line through them. What is lost therefore fits in a cone whose volume can be measured.
+For a ball the cone is at least a third larger than the lost cap.
+"""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.measure.anatomy import Anatomy, Kind
+from cartocell_bmz.measure.faces import Faces
+
+LARGEST_GRAZING_LOSS = 0.05
+"""A cyst that has lost no more than this share of its cells' volume is measured as a whole one."""
+
+_THINNEST_SECTION_UM = 1.2
+_AROUND_UM = 6
+
+
+def edge_loss_bound(anatomy: Anatomy, cyst: int) -> float:
+    """Bound the share of a cyst's cell volume that lies outside the stack or was not imaged.
+
+    Returns
+    -------
+    share
+        0 if the cyst touches no edge. 1 if there is no bound: its lumen or its wall is open, or it
+        does not narrow towards the edge.
+    """
+    if not anatomy.is_cut[anatomy.cyst == cyst].any():
+        return 0.0
+    if anatomy.is_open[cyst] or anatomy.is_cut[anatomy.members(cyst, Kind.LUMEN)].any():
+        return 1.0
+    faces, voxel_size = anatomy.faces, anatomy.voxel_size
+    surface = faces[(anatomy.cyst[faces.cell] == cyst) & (anatomy.cyst[faces.other] != cyst)]
+    contact = surface[anatomy.kind[surface.other] == Kind.BEYOND]
+    tissue = (anatomy.cyst == cyst)[anatomy.regions]
+    lost = 0.0
+    for patch in _patches(contact, tissue.shape):
+        # Any direction gives a bound. The patch's own is tightest, unless it has few faces.
+        middle = patch.centres(voxel_size).mean(axis=0)
+        around = surface[np.linalg.norm(surface.centres(voxel_size) - middle, axis=1) < _AROUND_UM]
+        lost += min(_lost_volume(tissue, patch, facing, voxel_size) for facing in (patch, around))
+    voxels = anatomy.runs.voxel_counts()[anatomy.members(cyst, Kind.CELL)].sum()
+    seen = voxels * math.prod(voxel_size)
+    return float(1 - seen / (seen + lost))
+
+
+def _patches(contact: Faces, shape: tuple[int, ...]) -> list[Faces]:
+    """Split faces into the sets that are connected."""
+    touching = np.zeros(shape, bool)
+    touching[*contact.voxel.T] = True
+    patch = ndimage.label(touching, np.ones((3, 3, 3)))[0][*contact.voxel.T]
+    return [contact[patch == each] for each in np.unique(patch)]
+
+
+def _lost_volume(tissue: Array, contact: Faces, facing: Faces, voxel_size: VoxelSize) -> float:
+    """Bound the volume in µm³ beyond one patch of contact, along the mean normal of `facing`."""
+    outward = (facing.steps() / np.array(voxel_size)).sum(axis=0)
+    if not outward.any():
+        return math.inf
+    outward /= np.linalg.norm(outward)
+    # Depths count from the plane through the contact's innermost point.
+    plane = (contact.centres(voxel_size) @ outward).min()
+    rises = outward * voxel_size
+    z, y, x = (
+        np.arange(n, dtype="f4") * np.float32(r) for n, r in zip(tissue.shape, rises, strict=True)
+    )
+    depth = plane - (z[:, None, None] + y[:, None] + x)[tissue]
+    step = np.abs(rises).max()
+    thickness = step * math.ceil(_THINNEST_SECTION_UM / step)
+    counts = np.histogram(depth, [-np.inf, 0, thickness, 2 * thickness])[0]
+    seen_past_the_plane, *sections = counts * math.prod(voxel_size)
+    outer, inner = np.sqrt(np.array(sections) / thickness)
+    if inner <= outer:
+        return math.inf
+    narrowing = (inner - outer) / thickness
+    at_plane = max(outer - narrowing * thickness / 2, 0)
+    cone = at_plane**3 / narrowing / 3
+    # A tiny contact has no cone to speak of, but may still hide half a layer of voxels.
+    return float(max(cone - seen_past_the_plane, len(contact.cell) * math.prod(voxel_size) / 2))
