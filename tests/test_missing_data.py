@@ -167,7 +167,7 @@ def test_black_planes_measure_as_the_stack_cropped_there(kept):
 def test_single_nan_voxels_cut_nothing():
     image = noisy(100).astype(np.float32)
     expected = cc.measure_labels(calibrated(SHELL), calibrated(image)).cysts
-    image.ravel()[500::997] = np.nan
+    image.ravel()[::997] = np.nan
     found = cc.measure_labels(calibrated(SHELL), calibrated(image))
     assert found.cysts["status"][0] == "ok" and "Single NaN" in found.notes[0]
     np.testing.assert_allclose(found.cysts[INTENSITIES], expected[INTENSITIES], rtol=0.01)

@@ -46,7 +46,9 @@ def test_labels_lie_on_the_inputs_own_grid_and_both_channels_count(tmp_path, cli
     sample = cc.simulate_cyst(6, voxel_size=(1.2, 0.3, 0.35))
     image = sample.image.to_numpy()
     left = np.arange(image.shape[2]) < image.shape[2] // 2
-    channels = np.stack([image * left, np.full_like(image, 9), image * ~left // 8])
+    # Each stain shows one half. The other is dark, but not black, which would be missing data.
+    halves = [np.where(shown, image, image.min() + 8) for shown in (left, ~left)]
+    channels = np.stack([halves[0], np.full_like(image, 9), halves[1] // 8])
     sizes = {"PhysicalSizeZ": 1.2, "PhysicalSizeY": 0.3, "PhysicalSizeX": 0.35}
     tifffile.imwrite(tmp_path / "a.ome.tif", channels, metadata={"axes": "CZYX"} | sizes)
     cli("predict", tmp_path / "a.ome.tif", "-o", tmp_path / "out", "--channel", 1, "--channel", 3)

@@ -51,7 +51,7 @@ def find_missing(channel: Array) -> Array | None:
     """
     masks = []
     if channel.dtype.kind == "f" and not (is_finite := np.isfinite(channel)).all():
-        masks.append(_in_squares(~is_finite, _SMALLEST_NAN_SQUARE))
+        masks.append(_solid(~is_finite, _SMALLEST_NAN_SQUARE, may_overhang=False))
     if not channel.all() and (black := _artificial_black(channel == 0)).any():
         masks.append(_with_blended_rim(black, channel))
     return union(masks)
@@ -81,38 +81,36 @@ def union(masks: Iterable[Array | None]) -> Array | None:
     return reduce(np.logical_or, present) if present else None
 
 
-def _in_squares(mask: Array, side: int) -> Array:
-    """Keep what squares of this side cover within a plane. They may overhang the frame."""
+def _solid(mask: Array, side: int, *, may_overhang: bool = True) -> Array:
+    """Keep what squares of this side cover within a plane, and whole rows and columns.
+
+    Squares that overhang the frame reach into the tip of a wedge.
+    """
     half = side // 2
-    steps, padded = np.array([0, half, half]), np.pad(~mask, [(0, 0), (half, half), (half, half)])
-    centres = ~grown(padded, steps)
-    covered = grown(centres, steps) if centres.any() else centres
-    return covered[:, half:-half, half:-half].copy()
+    steps = half * _IN_PLANE
+    others = np.pad(~mask, [(0, 0), (half, half), (half, half)], constant_values=not may_overhang)
+    centres = ~grown(others, steps)
+    solid = (grown(centres, steps) if centres.any() else centres)[:, half:-half, half:-half].copy()
+    for axis in (1, 2):
+        if mask.shape[axis] >= side:
+            solid |= mask.all(axis=axis, keepdims=True)
+    return solid
 
 
 def _artificial_black(is_black: Array) -> Array:
     if is_black.all():
         return is_black
     side = _SMALLEST_BLACK_SQUARE
-    solid = _solid_black(is_black, side)
+    solid = _solid(is_black, side)
     if not solid.any():
         return solid
     if (needed := _side_beyond_chance(is_black, solid)) > side:
         side = needed
-        solid = _solid_black(is_black, side)
+        solid = _solid(is_black, side)
     straight_edged = _straight_edged(solid, is_black, _SMALLEST_REGION_IN_SQUARES * side**2)
     return np.asarray(
         straight_edged | _behind_flat_cuts(solid, is_black) | _behind_slanted_cuts(is_black)
     )
-
-
-def _solid_black(is_black: Array, side: int) -> Array:
-    """Keep squares of black, and whole rows and columns: a gap between tiles may be narrow."""
-    solid = _in_squares(is_black, side)
-    for axis in (1, 2):
-        if is_black.shape[axis] >= side:
-            solid |= is_black.all(axis=axis, keepdims=True)
-    return solid
 
 
 def _side_beyond_chance(is_black: Array, solid: Array) -> int:
