@@ -185,6 +185,52 @@ def test_only_the_changed_rows_of_an_edited_table_count_and_a_later_rating_wins(
     assert "These groups are unchecked" in (results / "report.html").read_text("utf-8")
 
 
+def rate(cli, results, name, ratings):
+    """Take in a table as a file of that name, and give the first spheroid's row."""
+    ratings.to_csv(results.parent / name, index=False)
+    assert cli("report", results, "--ratings", results.parent / name).code == 0
+    return (
+        table(results)[["group", "group_from", "flags"]].astype("string").fillna("").loc[0].tolist()
+    )
+
+
+def with_first(ratings, group):
+    return ratings.assign(group=[group, *ratings["group"][1:]])
+
+
+@pytest.mark.parametrize("verdict", ["aggregate", "reject"])
+def test_a_verdict_is_changed_back_in_a_new_copy_of_the_table(cli, results, verdict):
+    rated = table(results).loc[:1, ["image"]].assign(group=[verdict, "inverse"])
+    rate(cli, results, "both.csv", pd.concat([rated.assign(rater=name) for name in "ab"]))
+    back = with_first(table(results), "regular")
+    for _ in range(2):
+        assert rate(cli, results, "back.csv", back) == ["regular", "rating", ""]
+    assert table(results).loc[1, "group"] == "inverse"
+    assert len(pd.read_csv(results / "corrections" / "back.csv")) == 1
+
+
+def test_an_edit_is_changed_back_in_the_same_copy_of_the_table(cli, results):
+    copy = table(results).assign(time="48 h")
+    assert rate(cli, results, "copy.csv", with_first(copy, "inverse"))[0] == "inverse"
+    assert rate(cli, results, "copy.csv", copy) == ["regular", "rating", ""]
+
+
+def test_a_rating_is_changed_back_in_the_file_that_the_page_saved(cli, results):
+    saved = table(results).loc[:0, ["image", "spheroid", "key"]]
+    saved = saved.assign(rater="Ada", time="2026-03-01T10:00:00.000Z")
+    assert rate(cli, results, "z.csv", saved.assign(group="inverse"))[0] == "inverse"
+    assert rate(cli, results, "a.csv", saved.assign(group="regular")) == ["regular", "rating", ""]
+
+
+def test_edited_figures_and_tables_are_kept(cli, results):
+    for name in ("figures/shares.svg", "polarity.csv"):
+        (results / name).write_text("mine")
+    assert cli("report", results).code == 0
+    for name in ("figures/shares_yours.svg", "polarity_yours.csv"):
+        assert (results / name).read_text() == "mine"
+    assert "--top is not for" in cli("report", results, "--top", "first").text
+
+
 def test_spheroids_on_which_raters_differ_still_check_the_model(cli, results, tmp_path):
     ben = table(results)[["image", "group"]]
     ada = ben.assign(group=["aggregate"] * 6 + ben["group"][6:].tolist())

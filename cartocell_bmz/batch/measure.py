@@ -8,6 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from cartocell_bmz.batch.corrections.refresh import up_to_date
+from cartocell_bmz.batch.remeasure import (
+    check_room_for_results,
+    design_of,
+    stands_for_saved_labels,
+    with_earlier_tops,
+    with_same_measuring,
+)
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import ImageSettings, Settings
@@ -15,7 +22,6 @@ from cartocell_bmz.batch.worklist import Job, as_paths, find_sources, name_jobs
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.labels import label_source
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.measure.options import MeasureSettings
 
 _ROLE = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation|image|img|raw)$")
 
@@ -31,26 +37,35 @@ def measure_files(
     """Measure and compare label images, and give the `images.csv` table.
 
     `images` is a file or folder with the raw stacks, named like the labels. It adds intensities,
-    and backgrounds to the pictures.
+    and backgrounds to the pictures. A results folder among the `labels` stands for its corrected
+    labels, with their tops; by itself it brings its sample sheet and report settings too.
     """
     settings = settings or Settings()
-    inputs = [p / "labels" if (p / "run.json").exists() else p for p in as_paths(labels)]
-    folders = [up_to_date(path) for path in as_paths(labels) if (path / "run.json").exists()]
-    if runs := [run for _, run in folders]:
-        kept = MeasureSettings.model_fields.keys() - settings.model_fields_set - {"lumen_label"}
-        settings = settings.model_copy(
-            update={name: getattr(runs[0].settings, name) for name in kept}
-        )
+    given, output = as_paths(labels), Path(output)
+    folders = {path: up_to_date(path) for path in given if (path / "run.json").exists()}
+    for path in given:
+        if path not in folders and path.resolve() == output.resolve():
+            check_room_for_results(path)
+    saved = {path for path, folder in folders.items() if stands_for_saved_labels(*folder, output)}
+    inputs = [path / "labels" if path in saved else path for path in given]
+    origin = None
+    if len(given) == len(folders) == 1:
+        _, run = folders[given[0]]
+        origin = design_of(run, settings, saved_labels=bool(saved), has_images=images is not None)
+    settings = with_same_measuring(
+        settings, [(run, path in saved) for path, (_, run) in folders.items()]
+    )
     # Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have.
     order = settings.axes if settings.axes and len(settings.axes) == 3 else None
     reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
     jobs = [Job(source) for source in find_sources(inputs, reading)]
-    for results, _ in folders:
-        jobs = [_corrections_first(job, results) for job in jobs]
+    for path in saved:
+        jobs = [_corrections_first(job, Results(path)) for job in jobs]
     if images is not None:
         jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
     jobs = [replace(job, verdicts=_verdicts_on(job.source.path)) for job in jobs]
-    return run_batch(jobs, Path(output), settings, None, overwrite=overwrite)
+    jobs = with_earlier_tops(jobs)
+    return run_batch(jobs, output, settings, None, overwrite=overwrite, origin=origin)
 
 
 def _corrections_first(job: Job, results: Results) -> Job:

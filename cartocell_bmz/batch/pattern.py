@@ -3,8 +3,9 @@
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,17 +14,25 @@ from cartocell_bmz.batch.names import printable
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import stem_of
-from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key
+from cartocell_bmz.io.sheet import OTHER_NAMES, Sheet, as_sheet, check_filled
 from cartocell_bmz.io.source import Source
+from cartocell_bmz.io.user_table import SheetRow, UserTable, column_key
 
 _log = logging.getLogger(__name__)
 
 
-def sheet_from_pattern(pattern: str, images: Sequence[Planned]) -> Sheet:
-    """Match a pattern such as `{condition}/{replicate}_*` against the end of each file's path."""
+def sheet_from_pattern(
+    pattern: str, images: Sequence[Planned], factors: Collection[str] = ()
+) -> Sheet:
+    """Match a pattern such as `{condition}/{replicate}_*` against the end of each file's path.
+
+    The names in braces are understood as the headers of a sheet are; see `read_sheet`.
+    """
     pieces = re.split(r"\{([^{}]*)\}", pattern.replace("\\", "/"))
-    columns = [column_key(name) for name in pieces[1::2]]
-    if "condition" not in columns or len({"file", "", *columns}) < len(columns) + 2:
+    names = pieces[1::2]
+    columns = [column_key(name) for name in names]
+    has_condition = {"condition", *OTHER_NAMES["condition"]}.intersection(columns)
+    if not has_condition or len({"file", "", *columns}) < len(columns) + 2:
         raise UsageError(
             '--pattern needs {condition}, and each other name once, as in "{condition}/*".'
         )
@@ -36,20 +45,23 @@ def sheet_from_pattern(pattern: str, images: Sequence[Planned]) -> Sheet:
             path.as_posix()
         )
         if found:
-            rows.append(
-                SheetRow(
-                    line=line,
-                    values={"file": source, **dict(zip(columns, found.groups(), strict=True))},
-                )
-            )
+            # macOS stores an accent as a second character in some names, and not in others.
+            parts = [unicodedata.normalize("NFC", part) for part in found.groups()]
+            values = {"file": source, **dict(zip(columns, parts, strict=True))}
+            rows.append(SheetRow(line=line, values=values))
         else:
             unmatched.append(source)
     if unmatched:
         raise UsageError(f"--pattern {pattern} does not fit: {listed(unmatched)}.")
-    sheet = Sheet(origin=f"--pattern {pattern}", columns=["file", *columns], rows=rows)
-    for column in columns:
+    headers = {"file": "file", **dict(zip(columns, names, strict=True))}
+    table = UserTable(f"--pattern {pattern}", headers, rows)
+    table.rename_columns(OTHER_NAMES)
+    sheet = as_sheet(table, factors)
+    # A name such as {experiment} stays as written beside the replicate that it was taken for.
+    repeated = {column_key(name) for name in sheet.taken_as.values()} - sheet.taken_as.keys()
+    for column in (key for key in sheet.columns[1:] if key not in repeated):
         check_filled(sheet, column)
-        counts = Counter(row.values[column] for row in rows)
+        counts = Counter(row.values[column] for row in sheet.rows)
         _log.info(
             "%s, with files: %s.", column, listed(f"{name} ({n})" for name, n in counts.items())
         )

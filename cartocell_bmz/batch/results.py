@@ -81,9 +81,18 @@ class Results:
                 f"{self.folder} has no run.json. Give a folder that `predict` or `measure` wrote."
             )
         run = parsed(self.run_file.read_bytes(), Run, self.run_file)
-        if run.folder and run.folder != printable(str(self.folder.resolve())):
-            self._follow_move(run, run.folder)
+        old_folder = run.folder or self._original_beside(run.settings.samples)
+        if old_folder and old_folder != printable(str(self.folder.resolve())):
+            self._follow_move(run, old_folder)
         return run
+
+    def _original_beside(self, sheet: Path | None) -> str | None:
+        """Tell where a folder of version 0.1.0 lay, if it was plainly copied with its sheet."""
+        here = self.folder.resolve()
+        if not sheet or not (here.parent / sheet.name).is_file():
+            return None
+        original = sheet.parent / here.name
+        return str(original) if (original / "run.json").exists() or not sheet.exists() else None
 
     def _follow_move(self, run: Run, old_folder: str) -> None:
         """Point the run of a copied or moved folder at the files that came along with it."""

@@ -41,6 +41,8 @@ def survey(
     earlier, causes = Earlier(), []
     for name in sorted(ours):
         state, record = state_of([results.record_file(name)]), results.read_record(name)
+        if record and record.status == "failed":
+            _check_none_in_place_of(results, name)
         if not record or record.status == "failed":
             continue
         change = (
@@ -73,6 +75,7 @@ def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[
         path for name in wanted if name.casefold() not in folded for path in results.files_of(name)
     ]
     if not ours:
+        new += [path for name in wanted for path in results.corrected.files_of(name)]
         new += ReportFiles(
             results, next(iter(wanted.values())).record.settings.task
         ).with_fixed_names
@@ -84,6 +87,16 @@ def _check_nothing_foreign(results: Results, wanted: dict[str, Task], ours: set[
         raise UsageError(
             f"{foreign[0]} is in the way, and no run of ours wrote it. Give another folder with -o."
         )
+
+
+def _check_none_in_place_of(results: Results, failed_image: str) -> None:
+    """Refuse to delete, say, the labels that the user drew for an image that failed."""
+    _, *others = results.files_of(failed_image)
+    present = [path for path in others if path.exists()]
+    # A shard that does the image anew deletes its record before it writes any of these.
+    record = results.read_record(failed_image) if present else None
+    if record and record.status == "failed":
+        raise UsageError(f"{present[0]} is in the way, and no run of ours wrote it. Move it away.")
 
 
 def _change(results: Results, old: Record, task: Task, is_own: bool) -> str | None:

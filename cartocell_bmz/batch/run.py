@@ -15,11 +15,11 @@ from cartocell_bmz.batch.checksums import checksum, state_of
 from cartocell_bmz.batch.cluster import on_dask
 from cartocell_bmz.batch.corrections.intake import Intake
 from cartocell_bmz.batch.design import plan_study
-from cartocell_bmz.batch.kept import with_kept
+from cartocell_bmz.batch.kept import with_kept, without_sheet
 from cartocell_bmz.batch.local import on_local_processes, usual_workers
 from cartocell_bmz.batch.lock import gate, locked
 from cartocell_bmz.batch.rebuild import rebuild
-from cartocell_bmz.batch.records import ModelUsed, Record, Run
+from cartocell_bmz.batch.records import ModelUsed, Planned, Record, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.resume import clear, survey
 from cartocell_bmz.batch.rois import with_rois
@@ -42,17 +42,19 @@ def run_batch(
     model: ModelUsed | None,
     *,
     overwrite: bool,
+    origin: Run | None = None,
 ) -> pd.DataFrame:
     """Do the jobs that the folder lacks, rebuild its tables and report, and give `images.csv`.
 
-    A shard does its own jobs only, and gives their `image`, `status` and `reason`.
+    A shard does its own jobs only, and gives their `image`, `status` and `reason`. `origin` is
+    the run whose labels are measured again, for its sample sheet and report settings.
     """
     results = Results(output)
     before = results.earlier_run()
     if before and before.settings.task != settings.task:
         raise UsageError(f"{output} holds results for {before.settings.task}. Give another -o.")
     images = name_jobs(jobs, before.images if before else [])
-    settings, sheet = with_kept(settings, None if overwrite else before, images)
+    settings, sheet = with_kept(settings, _run_to_follow(before, origin, images, overwrite), images)
     run = Run(settings=settings, model=model, sheet=sheet, images=images)
     tasks = _tasks(with_rois(jobs, images, settings.rois), run)
     if settings.task == "polarity":
@@ -86,6 +88,21 @@ def run_batch(
         )
 
 
+def _run_to_follow(
+    before: Run | None, origin: Run | None, images: Sequence[Planned], overwrite: bool
+) -> Run | None:
+    """Choose the run whose sample sheet and report settings hold where none are given."""
+    if not before:
+        return origin
+    shares_images = {old.image for old in before.images} & {new.image for new in images}
+    if overwrite and before.sheet and not shares_images:
+        _log.info("All the images are new, so the earlier sample sheet is not kept.")
+        return origin or without_sheet(before)
+    if origin and origin.sheet and not (before.settings.samples or before.settings.pattern):
+        return before.model_copy(update={"sheet": origin.sheet})
+    return before
+
+
 def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
     """Give each job its own settings, having checked all that can be checked beforehand."""
     channels = channel_numbers((job.intensities or job.source).channel_names for job in jobs)
@@ -99,12 +116,28 @@ def _tasks(jobs: Sequence[Job], run: Run) -> list[Task]:
         device: Device = "cuda" if run.model.device == "cuda" else "cpu"
         compute = replace(compute, device=device, is_device_checked=True)
     for job, planned in zip(jobs, run.images, strict=True):
-        own = row_settings(run.sheet, study.rows[planned.image]) if run.sheet else {}
+        own = {}
+        if run.sheet:
+            voxel_size = _known_voxel_size(job, run.settings)
+            own = row_settings(run.sheet, study.rows[planned.image], voxel_size)
         record = Record(
             **dict(planned), settings=run.settings.part(ImageSettings, **own), model=run.model
         )
         tasks.append(Task(job, record, model, compute, has_own_channels="channel" in own))
     return tasks
+
+
+def _known_voxel_size(job: Job, settings: Settings) -> list[float | None]:
+    """Give each axis's step as the files and the options have it, if they do."""
+    if settings.force_voxel_size and settings.voxel_size:
+        return list(settings.voxel_size)
+    candidates = [source.stated_voxel_size for source in (job.source, job.intensities) if source]
+    if settings.voxel_size:
+        candidates.append(settings.voxel_size)
+    if job.source.shape[0] == 1:
+        # A single plane needs no z step, so any will do.
+        candidates.append((1.0, None, None))
+    return [next(filter(None, steps), None) for steps in zip(*candidates, strict=True)]
 
 
 def _performed(

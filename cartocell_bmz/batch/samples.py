@@ -11,25 +11,19 @@ from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.errors import UsageError, listed
 from cartocell_bmz.io.images import is_image, stem_of
 from cartocell_bmz.io.sheet import Sheet, SheetRow
+from cartocell_bmz.io.voxel_columns import VOXEL_COLUMNS, length_in_um
 from cartocell_bmz.polarity.roles import parse_roles
 
-VOXEL_COLUMNS = ("voxel_z_um", "voxel_y_um", "voxel_x_um")
 SETTING_COLUMNS = ("file", "position", "channel", "top", *VOXEL_COLUMNS)
 
 
 def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
     """Give each image its row, or list the rows and the images that have no partner."""
-    by_name: defaultdict[str, list[Planned]] = defaultdict(list)
-    for image in images:
-        name = _parts(image.source)[-1]
-        for key in {name, stem_of(Path(name)), name.rpartition(".")[0]}:
-            by_name[key].append(image)
-    by_image_name = {folded(image.image): image for image in images}
-
+    index = _ImageIndex(sheet, images)
     chosen: dict[str, tuple[int, SheetRow]] = {}
     unused = []
     for row in sheet.rows:
-        found = _images_of(sheet, row, by_name, by_image_name)
+        found = index.images_of(row)
         if not found:
             unused.append(
                 f"{row.values['file']} {row.values.get('position', '')}".strip()
@@ -57,62 +51,87 @@ def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
     return {image: row for image, (_, row) in chosen.items()}
 
 
+def rows_of_other_files(sheet: Sheet, images: Sequence[Planned]) -> list[SheetRow]:
+    """List the rows whose file is not among the images."""
+    index = _ImageIndex(sheet, images)
+    return [row for row in sheet.rows if not (index.file_of(row) or index.images_of(row))]
+
+
+class _ImageIndex:
+    """Finds the images that a row of the sheet names, in a time that does not grow with them."""
+
+    def __init__(self, sheet: Sheet, images: Sequence[Planned]) -> None:
+        self._origin = sheet.origin
+        self._by_name = {folded(image.image): image for image in images}
+        self._by_file: defaultdict[str, list[Planned]] = defaultdict(list)
+        self._by_position: defaultdict[tuple[str, int | str], list[Planned]] = defaultdict(list)
+        for image in images:
+            self._by_file[image.source].append(image)
+            for position in (image.position, folded(image.position_name)):
+                self._by_position[image.source, position].append(image)
+        self._files_by_path_end: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+        for file in self._by_file:
+            *folders, name = _parts(file)
+            for spelling in {name, stem_of(Path(name)), name.rpartition(".")[0]}:
+                for start in range(len(folders) + 1):
+                    self._files_by_path_end[*folders[start:], spelling].append(file)
+        row_folders = {_parts(row.values["file"])[:-1] for row in sheet.rows} - {()}
+        self._rows_differ_in_folder = len(row_folders) > 1
+
+    def file_of(self, row: SheetRow) -> str | None:
+        """Find the input whose path ends most like the row's."""
+        *folders, name = _parts(row.values["file"])
+        if (name,) not in self._files_by_path_end and is_image(Path(name)):
+            name = stem_of(Path(name))
+        # The sheet may come from another computer, so only the end of its path need agree. If
+        # its rows are told apart by their folders, at least the last folder must.
+        ends = [(*folders[start:], name) for start in range(len(folders))]
+        if not (folders and self._rows_differ_in_folder):
+            ends.append((name,))
+        files = next(filter(None, map(self._files_by_path_end.get, ends)), None)
+        if files and len(files) > 1:
+            raise UsageError(
+                f"{self._origin}, line {row.line}: '{row.values['file']}' could be any of "
+                f"{listed(sorted(files))}. Add its folder or its suffix."
+            )
+        return files[0] if files else None
+
+    def images_of(self, row: SheetRow) -> list[Planned]:
+        """Find the images of the row's file and position, or else the image of that name."""
+        file = self.file_of(row)
+        if not file:
+            name = _parts(row.values["file"])[-1]
+            is_image_name = name in self._by_name and (name,) not in self._files_by_path_end
+            return [self._by_name[name]] if is_image_name else []
+        images, position = self._by_file[file], folded(row.values.get("position", ""))
+        if not position or not images[0].position:
+            return images
+        number = re.fullmatch(r"[ps]?(\d{1,9})(?:[.,]0+)?", position)
+        numbered = self._by_position[file, int(number[1])] if number else []
+        return numbered or self._by_position[file, position]
+
+
 def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(folded(path).replace("\\", "/")).parts or ("",)
 
 
-def _images_of(
-    sheet: Sheet,
-    row: SheetRow,
-    by_name: dict[str, list[Planned]],
-    by_image_name: dict[str, Planned],
-) -> list[Planned]:
-    *folders, name = _parts(row.values["file"])
-    found = by_name.get(name) or (
-        by_name.get(stem_of(Path(name))) if is_image(Path(name)) else None
-    )
-    if not found:
-        return [by_image_name[name]] if name in by_image_name else []
+def row_settings(
+    sheet: Sheet, row: SheetRow, voxel_size: Sequence[float | None] | None = None
+) -> dict[str, Any]:
+    """Give the settings that a row replaces for its own images.
 
-    def shared_folders(image: Planned) -> int:
-        pairs = zip(reversed(folders), reversed(_parts(image.source)[:-1]), strict=False)
-        return next((n for n, (a, b) in enumerate(pairs) if a != b), len(folders))
-
-    # The sheet may come from another computer, so only the end of its path need agree. If
-    # its rows are told apart by their folders, at least the last folder must.
-    most = max(map(shared_folders, found))
-    if (
-        folders
-        and not most
-        and len({_parts(other.values["file"])[:-1] for other in sheet.rows} - {()}) > 1
-    ):
-        return []
-    found = [image for image in found if shared_folders(image) == most]
-    if len(files := sorted({image.source for image in found})) > 1:
-        raise UsageError(
-            f"{sheet.origin}, line {row.line}: '{row.values['file']}' could be any of "
-            f"{listed(files)}. Add its folder or its suffix."
-        )
-    position = folded(row.values.get("position", ""))
-    if not position or not any(image.position for image in found):
-        return found
-    numbered = [i for i in found if re.fullmatch(rf"[ps]?0*{i.position}", position)]
-    return numbered or [image for image in found if folded(image.position_name) == position]
-
-
-def row_settings(sheet: Sheet, row: SheetRow) -> dict[str, Any]:
-    """Give the settings that a row replaces for its own images."""
+    `voxel_size` is the image's without the sheet, for the axes that the row leaves out.
+    """
     where, settings = f"{sheet.origin}, line {row.line}", dict[str, Any]()
-    sizes = [row.values.get(column, "") for column in VOXEL_COLUMNS]
-    if any(sizes):
-        numbers = [
-            re.fullmatch(r"(\d*[.,]?\d+(?:e-?\d+)?) *(?:[µμu]m)?", size, re.I) for size in sizes
-        ]
-        steps = [float(number[1].replace(",", ".")) if number else 0 for number in numbers]
-        if not all(steps):
-            raise UsageError(
-                f"{where}: {listed(VOXEL_COLUMNS)} must all be numbers above 0, not {sizes}."
-            )
+    steps = list(voxel_size or (None, None, None))
+    for axis, column in enumerate(VOXEL_COLUMNS):
+        if text := row.values.get(column):
+            steps[axis] = length_in_um(text)
+            if not steps[axis]:
+                header = sheet.taken_as.get(column, column)
+                raise UsageError(f"{where}: '{header}' must be a length above 0, not '{text}'.")
+    # An image with an axis that nothing calibrates fails by itself, and says so.
+    if all(steps) and any(map(row.values.get, VOXEL_COLUMNS)):
         settings |= {"voxel_size": tuple(steps), "force_voxel_size": True}
     if channels := row.values.get("channel"):
         if "=" in channels:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -39,6 +39,10 @@ def _split_at_commas(value: Any) -> Any:
 
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _none_if_empty(value: Any) -> Any:
+    return None if value in ("", Path()) else value
 
 
 Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -83,7 +87,7 @@ class ReportSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    samples: Path | None = None
+    samples: Annotated[Path | None, BeforeValidator(_none_if_empty)] = None
     pattern: str | None = None
     control: str | None = None
     primary: Names = ()
@@ -91,7 +95,7 @@ class ReportSettings(BaseModel):
     unpaired: bool = False
     tests: Annotated[Tests, BeforeValidator(_lower)] = "nested"
     keep: Names = ()
-    top: Annotated[Top | None, BeforeValidator(_lower)] = None
+    top: Annotated[Top | None, BeforeValidator(_none_if_empty), BeforeValidator(_lower)] = None
     feature: Names = ()
     split_by: str | None = None
     quartiles: bool = False
@@ -117,6 +121,9 @@ class ReportSettings(BaseModel):
 
 class Settings(ImageSettings, ReportSettings):
     """The options of `predict` and `measure`, under the same names."""
+
+    config_keys_are_options: ClassVar[bool] = True
+    """Each command uses only some of these, so its config file may hold only its own options."""
 
     model: str | Path = "cysts"
     device: Annotated[Device, BeforeValidator(_lower)] = "auto"

@@ -10,6 +10,7 @@ from pathlib import Path
 from cartocell_bmz.batch.names import printable, unique_names
 from cartocell_bmz.batch.records import Place, Planned
 from cartocell_bmz.batch.settings import ImageSettings
+from cartocell_bmz.choices import Top
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.images import (
     FORMATS,
@@ -34,6 +35,8 @@ class Job:
     rois: Path | None = None
     verdicts: Path | None = None
     """For proofread labels, the record that holds what the user said of them."""
+    top: Top | None = None
+    """For labels from a results folder, the top that they had there."""
 
     @property
     def files(self) -> list[Path]:
@@ -45,7 +48,7 @@ class Job:
     def planned(self, name: str) -> Planned:
         """Describe it for the results folder."""
         raw = place_of(self.intensities) if self.intensities else None
-        return Planned(**dict(place_of(self.source)), image=name, raw=raw)
+        return Planned(**dict(place_of(self.source)), image=name, raw=raw, top_of_labels=self.top)
 
 
 def place_of(source: Source) -> Place:

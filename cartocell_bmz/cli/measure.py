@@ -8,7 +8,9 @@ import typer
 from cartocell_bmz.cli import options
 
 
-@options.taking(options.READING, options.MEASURING, options.REPORTING, options.RUNNING)
+@options.taking(
+    options.READING, options.PLANES, options.MEASURING, options.REPORTING, options.RUNNING
+)
 def measure(
     labels: Annotated[
         list[Path], typer.Argument(metavar="LABELS", help="Label images, or folders.")

@@ -150,7 +150,7 @@ REPORTING = COMPARING | {
         choices.Tests, None, "paper takes the paper's tests, on cysts and cells.", "nested"
     ),
     "keep": _value(list[str], "FLAG", "Test cysts in spite of this flag, or of all. Repeatable."),
-    "top": _value(choices.Top, None, "Which slice is the top.", "from the file, else last"),
+    "top": _value(str, "first|last", "Which slice is the top.", "from the file, else last"),
     "feature": _value(
         list[str], "FEATURE", "Map this cell feature too; paper maps its seven. Repeatable."
     ),

@@ -16,7 +16,7 @@ FORMATS = "TIFF, ND2, CZI, LIF or OME-Zarr"
 COPIES = "cartocell-input"
 """The folder in which the Fiji and napari plugins save the stacks that they hand over."""
 
-_RESULT_FOLDERS = (
+RESULT_FOLDERS = (
     "labels",
     "lumens",
     "figures",
@@ -26,6 +26,7 @@ _RESULT_FOLDERS = (
     "slurm",
     "training",
 )
+"""The parts of a results folder, which are never searched for inputs."""
 
 
 def stem_of(path: Path) -> str:
@@ -46,7 +47,7 @@ def files_under(folder: Path) -> list[Path]:
         folders[:] = sorted(
             f
             for f in folders
-            if f[0] != "." and f != COPIES and not (is_ours and f in _RESULT_FOLDERS)
+            if f[0] != "." and f != COPIES and not (is_ours and f in RESULT_FOLDERS)
         )
         stores = [name for name in folders if name.lower().endswith(".zarr")]
         folders[:] = [name for name in folders if name not in stores]

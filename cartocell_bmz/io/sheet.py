@@ -1,42 +1,52 @@
-"""Sample sheets and other tables as people save them: CSV, TSV or xlsx. Every value stays text."""
+"""Sample sheets: which file belongs to which condition and culture. Every value stays text."""
 
-import csv
-import io
 import re
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from cartocell_bmz.errors import UsageError, listed
-from cartocell_bmz.io.tables import unmarked
+from cartocell_bmz.io.user_table import SheetRow, UserTable, column_key, read_table
+from cartocell_bmz.io.voxel_columns import take_voxel_columns
 
-MAX_SHEET_BYTES = 20 * 2**20
+__all__ = [
+    "OTHER_NAMES",
+    "Sheet",
+    "SheetRow",
+    "as_sheet",
+    "check_filled",
+    "column_key",
+    "is_comment_column",
+    "plainly_spelled",
+    "read_sheet",
+]
 
-_SEPARATORS = ",;\t|"
-_OTHER_NAMES = {
-    "filename": "file",
-    "file_name": "file",
-    **dict.fromkeys(
-        ["culture", "rep", "replicates", "bio_rep", "biological_replicate"], "replicate"
+OTHER_NAMES = {
+    "file": (
+        *("files", "file_names", "filenames", "file_path", "filepath", "path"),
+        *("image", "images", "image_name", "image_file", "image_file_name", "image_path"),
     ),
-    "channels": "channel",
+    "condition": (
+        *("conditions", "condition_name", "experimental_condition", "genotype"),
+        *("treatment", "treatments", "treatment_name", "treatment_group"),
+        *("group", "groups", "group_name", "experimental_group"),
+    ),
+    "channel": ("outline_channel", "outline_channels"),
 }
-_REQUIRED = ("file", "condition")
+
+_LIKE_REPLICATE = re.compile(
+    r"(?:(?:bio|biol|biological|independent|experimental)_?)?"
+    r"(?:replicate|rep|repeat|experiment|exp|expt|culture)s?(?:_?(?:no|nr|num|number|id|name))?"
+)
 _COMMENT_WORDS = {
     f"{word}{plural}"
     for word in ("comment", "note", "remark", "description", "observation", "annotation", "memo")
     for plural in ("", "s")
 }
-
-
-class SheetRow(BaseModel):
-    """One row's values by column name, and its line for messages."""
-
-    line: int
-    values: dict[str, str]
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 
 
 class Sheet(BaseModel):
@@ -48,129 +58,106 @@ class Sheet(BaseModel):
     taken_as: dict[str, str] = {}
     """For each column of ours that the sheet names otherwise, the header that it has there."""
 
+    @model_validator(mode="after")
+    def _one_name_for_each_culture(self) -> Self:
+        """Give replicates such as `1`, `01` and `1.0` the shortest of their spellings."""
+        if "replicate" in self.columns:
+            shortest: dict[str, str] = {}
+            for name in sorted({row.values["replicate"] for row in self.rows}, key=_by_length):
+                shortest.setdefault(_with_plain_numbers(name), name)
+            for row in self.rows:
+                row.values["replicate"] = shortest[_with_plain_numbers(row.values["replicate"])]
+        return self
+
 
 def is_comment_column(key: str) -> bool:
     """Say whether a column, spelled by `column_key`, holds free text and no groups."""
     return bool(_COMMENT_WORDS.intersection(re.split(r"[\d_]+", key)))
 
 
-def column_key(header: str) -> str:
-    """Spell a column's name as the tables do: `Age (days)` becomes `age_days`."""
-    key = re.sub(r"\W+", "_", header.casefold()).strip("_")
-    return _OTHER_NAMES.get(key, key)
+def read_sheet(path: Path, factors: Collection[str] = ()) -> Sheet:
+    """Read a sheet with the columns `file` and `condition`, under these or other usual headers.
+
+    `factors` are the columns that the user groups by, which are not taken for anything else.
+    """
+    return as_sheet(read_table(path, "sample sheet", ("file", "condition"), OTHER_NAMES), factors)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Read a sheet with the columns `file` and `condition`, wherever its header is."""
-    columns, rows = read_rows(path, _REQUIRED, "sample sheet", {})
-    if "replicate" in columns and not any(row.values["replicate"] for row in rows):
-        columns.remove("replicate")
-    sheet = Sheet(origin=str(path), columns=columns, rows=rows)
-    for column in (*_REQUIRED, "replicate"):
-        if column in columns:
+def as_sheet(table: UserTable, factors: Collection[str] = ()) -> Sheet:
+    """Find the optional columns of a table that has `file` and `condition`, and check it."""
+    spoken_for = {*map(column_key, factors), *filter(is_comment_column, table.headers)}
+    _take_replicate_column(table, spoken_for)
+    take_voxel_columns(table, spoken_for)
+    table.log_columns()
+    sheet = Sheet(
+        origin=table.origin, columns=list(table.headers), rows=table.rows, taken_as=table.taken_as
+    )
+    for column in ("file", "condition", "replicate"):
+        if column in sheet.columns:
             check_filled(sheet, column)
     return sheet
 
 
-def read_rows(
-    path: Path, required: Sequence[str], noun: str, other_names: Mapping[str, str]
-) -> tuple[list[str], list[SheetRow]]:
-    """Give the columns and rows of the table whose header has the `required` columns.
+def _take_replicate_column(table: UserTable, spoken_for: set[str]) -> None:
+    """Take a column such as `Experiment` as the culture. It stays under its own name too."""
 
-    One that the header lacks may go by one of its `other_names`.
-    """
-    if not path.is_file():
-        raise UsageError(f"The {noun} {path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_SHEET_BYTES:
-        raise UsageError(f"{path} is over 20 MB, the limit for a {noun}.")
-    try:
-        grids = _workbook_grids(path) if zipfile.is_zipfile(path) else _text_grids(path)
-        for grid in grids:
-            for index, (_, cells) in enumerate(grid):
-                own = [column_key(cell) for cell in cells]
-                keys = [
-                    key if other_names.get(key) in own else other_names.get(key, key) for key in own
-                ]
-                if set(required) <= set(keys):
-                    body = [
-                        row for row in grid[index + 1 :] if list(map(column_key, row[1])) != own
-                    ]
-                    return _checked(path, keys, body)
-    except (csv.Error, zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
-        raise UsageError(f"{path} cannot be read ({error}). Save it as CSV or xlsx.") from error
-    raise UsageError(
-        f"{path} has no header row with the columns '{required[0]}' and '{required[1]}'. "
-        "Add them, and save it as CSV or xlsx."
-    )
+    def values(key: str) -> set[str]:
+        return {row.values[key] for row in table.rows} - {""}
 
-
-_Grid = list[tuple[int, list[str]]]
-
-
-def _text_grids(path: Path) -> Iterator[_Grid]:
-    from charset_normalizer import from_path
-
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
-    for separator in _SEPARATORS:
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
-        yield [(reader.line_num, [unmarked(cell.strip()) for cell in cells]) for cells in reader]
-
-
-def _workbook_grids(path: Path) -> Iterator[_Grid]:
-    import openpyxl
-
-    with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > 10 * MAX_SHEET_BYTES:
-            raise UsageError(f"{path} unpacks to over 200 MB, the limit for a table.")
-    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True).worksheets:
-        grid = [[_as_shown(cell) for cell in row] for row in sheet.iter_rows()]
-        for merged in sheet.merged_cells.ranges:
-            for row in grid[merged.min_row : merged.max_row]:
-                row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
-        yield list(enumerate(grid, start=1))
-
-
-def _as_shown(cell: Any) -> str:
-    """Give a cell's text. A number keeps the decimals that its format shows, so 1.10 is not 1.1."""
-    if cell.value is None:
-        return ""
-    if isinstance(cell.value, int | float) and re.fullmatch(r"0\.0+", cell.number_format):
-        shown = f"{cell.value:.{len(cell.number_format) - 2}f}"
-        if float(shown) == cell.value:
-            return shown
-    return str(cell.value).strip().removesuffix(" 00:00:00")
-
-
-def _checked(path: Path, keys: Sequence[str], body: _Grid) -> tuple[list[str], list[SheetRow]]:
-    columns = [key for key in keys if key]
-    if twice := sorted({key for key in columns if columns.count(key) > 1}):
-        raise UsageError(f"{path} has the column '{twice[0]}' twice. Keep one.")
-    rows = []
-    for line, cells in body:
-        if not any(cells):
-            continue
-        if any(cells[len(keys) :]):
-            raise UsageError(
-                f"{path}, line {line} has more values than the header has columns. "
-                "Put quotes round any value that holds the separator."
-            )
-        values = dict.fromkeys(columns, "") | dict(zip(keys, cells, strict=False))
-        rows.append(SheetRow(line=line, values={key: values[key] for key in columns}))
-    return columns, rows
+    if "replicate" in table.headers and not values("replicate"):
+        table.drop_column("replicate")
+    # A column with one value throughout is a title, and tells no cultures apart.
+    fitting = [
+        key
+        for key in table.headers.keys() - spoken_for
+        if _LIKE_REPLICATE.fullmatch(key) and len(values(key)) > 1
+    ]
+    if key := table.stand_in_for("replicate", fitting):
+        table.copy_column(key, "replicate")
 
 
 def check_filled(sheet: Sheet, column: str) -> None:
-    """Refuse a column that has blanks, or that spells one group in two ways."""
-    if blank := [row.line for row in sheet.rows if not row.values[column]]:
-        raise UsageError(f"{sheet.origin}: fill in '{column}' on line {listed(blank)}.")
+    """Refuse a column that has blanks or spreadsheet errors, or spells one group in two ways."""
+    header = sheet.taken_as.get(column, column)
+    if blank := [row for row in sheet.rows if not row.values[column]]:
+        content = listed(filter(None, blank[0].values.values()), 3)
+        raise UsageError(
+            f"{sheet.origin}: fill in '{header}' on line {listed(row.line for row in blank)}, or "
+            f"delete what describes no image. Line {blank[0].line} holds: {content}."
+        )
     spellings: dict[str, str] = {}
     for row in sheet.rows if column != "file" else []:
         value = row.values[column]
-        first = spellings.setdefault(" ".join(value.casefold().split()), value)
+        if _SPREADSHEET_ERROR.fullmatch(value):
+            raise UsageError(
+                f"{sheet.origin}, line {row.line}: '{header}' holds the spreadsheet error {value}. "
+                "Correct its formula, or type the value."
+            )
+        # A space matters only between digits: `5 mM` is `5mM`, but `1 2` is not `12`.
+        unspaced = re.sub(r"(?<!\d) | (?!\d)", "", plainly_spelled(value))
+        first = spellings.setdefault(_with_plain_numbers(unspaced), value)
         if first != value:
             raise UsageError(
                 f"{sheet.origin}, line {row.line}: the {column} '{value}' differs from '{first}' "
-                "only in letter case or spaces. Spell them alike, or make them clearly different."
+                "only in letter case, spaces or the way it is typed. Spell them alike, or make "
+                "them clearly different."
             )
+
+
+def plainly_spelled(name: str) -> str:
+    """Drop what is a slip in typing a name: letter case and width, extra spaces, a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
+def _with_plain_numbers(name: str) -> str:
+    """Spell each whole number one way: `01`, `1.0` and `R01` give `1`, `1` and `R1`.
+
+    Other decimals stay, since `1.1` and `1.10` may be the first and the tenth of a series.
+    """
+    name = re.sub(r"(?<=\d),(?=\d)", ".", name)
+    name = re.sub(r"^(\d+)\.0+$", r"\1", name)
+    return re.sub(r"(?<!\d)(?<!\d\.)(?<!^\.)0+(?=\d)", "", name)
+
+
+def _by_length(name: str) -> tuple[int, str]:
+    return len(name), name

@@ -1,0 +1,108 @@
+"""The cells of a CSV, TSV or xlsx file, as text."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cartocell_bmz.errors import UsageError
+from cartocell_bmz.io.tables import unmarked
+from cartocell_bmz.io.text import read_text
+
+MAX_TABLE_BYTES = 20 * 2**20
+
+_SEPARATORS = ",;\t|"
+# NUL, the zero-width space and the byte order mark come along with pasted text, unseen.
+_INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
+_END_OF_FILE = "\uffff"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One worksheet, or a text file split at one separator."""
+
+    rows: dict[int, list[str]]
+    """The rows that hold anything, by their line number."""
+    worksheet: str = ""
+    is_hidden: bool = False
+    unclosed_quote_line: int | None = None
+    """The row in which a quotation mark opens that swallows the rest of the file."""
+
+
+def read_grids(path: Path, noun: str) -> list[Grid]:
+    """Give a workbook's worksheets, or a text file once for each separator that it contains."""
+    if not path.is_file():
+        raise UsageError(f"The {noun} {path} does not exist. Check the path.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise UsageError(f"{path} is over 20 MB, the limit for a {noun}.")
+    try:
+        return list(_worksheets(path) if zipfile.is_zipfile(path) else _text_grids(path))
+    except (csv.Error, zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
+        raise UsageError(f"{path} cannot be read ({error}). Save it as CSV or xlsx.") from error
+
+
+def _cleaned(text: str) -> str:
+    """Make text that looks the same be the same: macOS stores an accent as a second character."""
+    return unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
+
+
+def _text_grids(path: Path) -> Iterator[Grid]:
+    text = read_text(path)
+    for separator in (each for each in _SEPARATORS if each in text):
+        lines = io.StringIO(f"{text}\n{_END_OF_FILE}", newline=None)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows, line = {}, 1
+        for cells in reader:
+            rows[line] = [unmarked(_cleaned(cell)) for cell in cells]
+            line = reader.line_num + 1
+        last_line, last_cells = rows.popitem()
+        yield Grid(
+            {line: cells for line, cells in rows.items() if any(cells)},
+            unclosed_quote_line=None if last_cells == [_END_OF_FILE] else last_line,
+        )
+
+
+def _worksheets(path: Path) -> Iterator[Grid]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > 10 * MAX_TABLE_BYTES:
+            raise UsageError(f"{path} unpacks to over 200 MB, the limit for a table.")
+    with warnings.catch_warnings():
+        # openpyxl warns of the styles and comments that it would lose in saving, as we never do.
+        warnings.simplefilter("ignore", UserWarning)
+        workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
+    for sheet in workbook.worksheets:
+        yield Grid(_filled_rows(sheet), sheet.title, sheet.sheet_state != "visible")
+
+
+def _filled_rows(sheet: Any) -> dict[int, list[str]]:
+    texts: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    # `iter_rows` would make every cell up to the farthest that has a format, which may be 10¹⁰.
+    for (row, column), cell in sheet._cells.items():
+        if text := _as_shown(cell):
+            texts[row][column] = text
+    for merged in sheet.merged_cells.ranges:
+        if text := texts.get(merged.min_row, {}).get(merged.min_col, ""):
+            for row in filter(texts.__contains__, range(merged.min_row, merged.max_row + 1)):
+                texts[row][merged.min_col] = text
+    columns = sorted({column for cells in texts.values() for column in cells})
+    return {row: [texts[row].get(column, "") for column in columns] for row in sorted(texts)}
+
+
+def _as_shown(cell: Any) -> str:
+    """Give a cell's text. A number keeps the decimals that its format shows, so 1.10 is not 1.1."""
+    if cell.value is None:
+        return ""
+    if isinstance(cell.value, int | float) and re.fullmatch(r"0\.0+", cell.number_format):
+        shown = f"{cell.value:.{len(cell.number_format) - 2}f}"
+        if float(shown) == cell.value:
+            return shown
+    return _cleaned(str(cell.value)).removesuffix(" 00:00:00")
