@@ -126,6 +126,13 @@ def column(sheet, key):
     return [row.values[key] for row in sheet.rows]
 
 
+@pytest.mark.parametrize("name", ["TGFβ1", "β", "5 µM", "Δ", "対照", "👩\u200d🔬 ✅"])
+def test_valid_utf8_is_always_read_as_utf8(tmp_path, name):
+    rows = [f"{n}.tif,{name if n < 3 else 'drug'},fixed in the morning" for n in range(6)]
+    sheet = sheet_of(tmp_path, "\n".join(["file,condition,notes", *rows]))
+    assert column(sheet, "condition")[0] == name
+
+
 def test_an_accent_is_one_letter_however_it_is_stored(tmp_path):
     sheet = sheet_of(tmp_path, "file,condition\na,trait\u00e9\nb,traite\u0301\u200b")
     assert column(sheet, "condition") == ["traité", "traité"]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 def read_text(path: Path) -> str:
     """Read a file by its byte order mark if it has one, else as UTF-8, else as Windows-1252."""
-    from charset_normalizer import from_path
+    from bs4 import UnicodeDammit
 
-    return str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    # It tries encodings in order. A detector that guesses takes some valid UTF-8 for Windows-1252.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or ""
