@@ -53,8 +53,12 @@ def shell_truth(count=60, inner=15, outer=24, seed=0):
     } | {f"{side}_neighbours": sides for side in ("lateral", "apical", "basal")}
 
 
-def shell_with_swap(voxel_size, seed=0, inner=15, outer=25):
-    """Give a shell in which cells 1 and 2 meet apically, and cells 3 and 4 basally."""
+def shell_with_swap(voxel_size, seed=0, inner=15, outer=25, twist=0.5):
+    """Give a shell in which cells 1 and 2 meet apically, and cells 3 and 4 basally.
+
+    The walls that change places have a width of about `twist` x the radius at their own face, and
+    two thirds of that in the middle of the nearest third. A large twist gives less.
+    """
     turn = Rotation.random(rng=seed).as_matrix()
     at = positions(outer + 3, voxel_size) @ turn
     others = spiral(24)
@@ -63,7 +67,8 @@ def shell_with_swap(voxel_size, seed=0, inner=15, outer=25):
     cap, radius = cells == 1, np.linalg.norm(at, axis=-1)
     depth = (radius[cap] - inner) / (outer - inner)
     y, x = at[cap][:, 1] / radius[cap], at[cap][:, 2] / radius[cap]
-    first_pair = np.abs(y) - np.abs(x) > 0.5 * (depth - 0.5) * (1 - np.hypot(y, x) / 0.4).clip(0)
+    shift = twist * (depth - 0.5) * (1 - np.hypot(y, x) / 0.4).clip(0)
+    first_pair = np.abs(y) - np.abs(x) > shift
     cells[cells > 1] += 3
     cells[cap] = np.where(first_pair, 1 + (y > 0), 3 + (x > 0))
     return cells

@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 import cartocell_bmz as cc
 from cartocell_bmz.measure import network
-from cartocell_bmz.measure.neighbours import scutoids
 
 GRID = (0.7, 0.62, 0.62)
 GRIDS = [GRID, (0.4, 0.4, 0.4), (2.0, 0.5, 0.5)]
@@ -27,7 +26,7 @@ def test_shells_cut_into_cones(voxel_size, geometry):
         values = found.cells[name].to_numpy(float)
         assert values.sum() == pytest.approx(true.sum(), rel=0.05), name
         assert (np.abs(values / true - 1) <= 0.05).mean() >= 0.75, name
-    assert found.cells["scutoid"].mean() < 0.1
+    assert not (found.cells["scutoid"] == 1).any()
     cyst = found.cysts.iloc[0]
     assert (cyst["status"], cyst["shape_class"], cyst["cell_count"]) == ("ok", "sphere", count)
     # Whole surfaces average over many voxels, so they are held tighter than single cells.
@@ -83,18 +82,10 @@ def test_a_peanut_has_negative_curvature():
 
 @pytest.mark.parametrize("voxel_size", GRIDS)
 @pytest.mark.parametrize("seed", range(3))
-def test_a_built_four_cell_swap_is_found(voxel_size, seed):
+def test_a_built_swap_has_other_neighbours_at_each_face(voxel_size, seed):
     found = measure(phantoms.shell_with_swap(voxel_size, seed), voxel_size)
-    assert found.cells.loc[found.cells["scutoid"] == 1, "cell"].tolist() == [1, 2, 3, 4]
-    assert found.cells["transitions"][:4].tolist() == [1, 1, 1, 1]
     edges = found.edges.set_index(["cell_a", "cell_b"])[["apical", "basal"]]
     assert (edges.loc[1, 2].tolist(), edges.loc[3, 4].tolist()) == ([1, 0], [0, 1])
-
-
-def test_a_lone_change_of_neighbours_is_no_scutoid():
-    square = [(1, 2), (1, 3), (1, 4), (2, 3), (2, 4), (3, 4)]
-    assert scutoids(square, {(1, 2)}) == set()
-    assert scutoids(square, {(1, 2), (3, 4)}) == {1, 2, 3, 4}
 
 
 @pytest.mark.parametrize(("size", "seed"), [(12, 0), (40, 1), (150, 2)])

@@ -1,7 +1,5 @@
 """Every feature of a body's cells that needs only the cell and its neighbours."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from cartocell_bmz.grid import Array
@@ -9,21 +7,12 @@ from cartocell_bmz.measure import neighbours, shape
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
 from cartocell_bmz.measure.faces import Faces
 from cartocell_bmz.measure.heights import heights
-from cartocell_bmz.measure.neighbours import Pair
+from cartocell_bmz.measure.neighbours import Contacts, Pair, count_partners
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.shares import areas_by_cell
 
 Features = dict[str, Array]
 """Values by column name, with one entry per region and NaN where undefined."""
-
-
-@dataclass(frozen=True)
-class Contacts:
-    """The lateral neighbours with their walls' areas, and those that also meet at each face."""
-
-    walls: dict[Pair, float]
-    apical: set[Pair]
-    basal: set[Pair]
 
 
 def sides_of(anatomy: Anatomy) -> dict[str, Faces]:
@@ -95,7 +84,7 @@ def shape_features(anatomy: Anatomy, split: Array) -> Features:
 
 
 def face_features(anatomy: Anatomy, sides: dict[str, Faces], contacts: Contacts) -> Features:
-    """Give areas, heights, neighbour counts and scutoids. A cut cell has none of them."""
+    """Give areas, heights and neighbour counts. A cut cell has none of them."""
     size = len(anatomy.kind)
     areas = {
         side: np.bincount(faces.cell, faces.area, size).astype(float)
@@ -114,20 +103,10 @@ def face_features(anatomy: Anatomy, sides: dict[str, Faces], contacts: Contacts)
     features["height_um"] = heights(sides["apical"], sides["basal"], size, anatomy.voxel_size)
     features["surface_ratio"] = features["basal_area_um2"] / features["apical_area_um2"]
 
-    def counts(pairs: set[Pair]) -> Array:
-        return np.bincount(np.array(list(pairs), int).ravel(), minlength=size).astype(float)
-
-    features["lateral_neighbours"] = counts(set(contacts.walls))
-    features["apical_neighbours"] = np.where(has["apical"], counts(contacts.apical), np.nan)
-    features["basal_neighbours"] = np.where(has["basal"], counts(contacts.basal), np.nan)
+    features["lateral_neighbours"] = count_partners(contacts.walls, size)
+    for side, pairs in (("apical", contacts.apical), ("basal", contacts.basal)):
+        features[f"{side}_neighbours"] = np.where(has[side], count_partners(pairs, size), np.nan)
     features |= _wall_features(contacts.walls, features["lateral_area_um2"])
-
-    spans = has["apical"] & has["basal"]
-    exchanged = {(i, j) for i, j in contacts.apical ^ contacts.basal if spans[i] and spans[j]}
-    is_scutoid = np.isin(np.arange(size), list(neighbours.scutoids(contacts.walls, exchanged)))
-    features["scutoid"] = np.where(spans, is_scutoid, np.nan)
-    features["scutoid_candidate"] = np.where(spans, counts(exchanged) > 0, np.nan)
-    features["transitions"] = np.where(spans, counts(exchanged) * is_scutoid, np.nan)
     return {name: np.where(anatomy.is_cut, np.nan, values) for name, values in features.items()}
 
 

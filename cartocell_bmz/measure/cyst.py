@@ -8,8 +8,9 @@ import numpy as np
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure import flags, network, shape
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
-from cartocell_bmz.measure.cells import Contacts, Features
+from cartocell_bmz.measure.cells import Features
 from cartocell_bmz.measure.grazing import LARGEST_GRAZING_LOSS, edge_loss_bound
+from cartocell_bmz.measure.neighbours import Contacts
 from cartocell_bmz.measure.summary import positions, summarise
 
 _FEWEST_CELLS = 4

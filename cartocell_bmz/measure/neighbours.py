@@ -1,8 +1,9 @@
-"""Which cells are neighbours, at which faces, and which are scutoids."""
+"""Which cells are neighbours, and at which faces."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import combinations, product
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,6 +14,15 @@ from cartocell_bmz.measure.faces import Faces
 Pair = tuple[int, int]
 
 _IN_CACHE = 2048
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """The lateral neighbours with their walls' areas, and those that also meet at each face."""
+
+    walls: dict[Pair, float]
+    apical: set[Pair]
+    basal: set[Pair]
 
 
 def walls_between(lateral: Faces, size: int, least_share: float) -> dict[Pair, float]:
@@ -69,12 +79,6 @@ def adjacency(pairs: Iterable[Pair]) -> defaultdict[int, set[int]]:
     return partners
 
 
-def scutoids(lateral: Iterable[Pair], exchanged: Iterable[Pair]) -> set[int]:
-    """Find four-cell swaps: i and j meet at one face only, and so do two cells beside them."""
-    neighbours, exchanges = adjacency(lateral), adjacency(exchanged)
-    found: set[int] = set()
-    for i, j in exchanged:
-        beside = neighbours[i] & neighbours[j]
-        if any(second in exchanges[first] for first, second in combinations(beside, 2)):
-            found |= {i, j}
-    return found
+def count_partners(pairs: Iterable[Pair], size: int) -> Array:
+    """Count the pairs that each region is in."""
+    return np.bincount(np.array(list(pairs), int).ravel(), minlength=size).astype(float)

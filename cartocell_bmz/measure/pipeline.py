@@ -21,6 +21,7 @@ from cartocell_bmz.measure.cyst import Cyst, describe_cyst
 from cartocell_bmz.measure.intensity import Photometer, saturation_level
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.repair import dissect_all
+from cartocell_bmz.measure.scutoids import TOO_COARSE_FOR_SCUTOIDS, find_scutoids
 from cartocell_bmz.measure.tidy import tidy_labels
 from cartocell_bmz.missing.fill import fill_missing
 from cartocell_bmz.missing.find import find_missing, union
@@ -72,6 +73,8 @@ def measure_cells(
     tidied, anatomies = dissect_all(tidied, voxel_size, groups, threads, missing)
     notes = [*missing_note(missing), *tidied.notes]
     bodies = list(in_threads(partial(_Measured, settings=settings), anatomies, threads))
+    if any(body.scutoids.is_too_coarse for body in bodies):
+        notes.append(TOO_COARSE_FOR_SCUTOIDS)
     if channels:
         meters = list(
             in_threads(lambda b: Photometer(b.anatomy, b.sides, tidied.cells), bodies, threads)
@@ -136,6 +139,8 @@ class _Measured:
         self._split = cell_features.is_split(anatomy)
         self._features = cell_features.shape_features(anatomy, self._split)
         self._features |= cell_features.face_features(anatomy, self.sides, self._contacts)
+        self.scutoids = find_scutoids(anatomy, self.sides, self._contacts)
+        self._features |= self.scutoids.features
         self._lack_a_channel: set[int] = set()
 
     def add_channel(self, number: int, values: Features, unseen_cells: Array) -> None:

@@ -25,7 +25,8 @@ def feature_errors(truth: Measurements[Array], found: Measurements[Array]) -> pd
     """Give |found - true| / true for each closed true cyst and feature.
 
     A true cyst's partner is the found one that overlaps it most. If that is not closed, the errors
-    are empty. Scutoids are compared as 1 less their share, which is never 0 in practice.
+    are empty, as is that of a feature that either cyst lacks. Scutoids are compared as 1 less their
+    share, which is never 0 in practice.
     """
     true_cyst, found_cyst = _cyst_of_each_shared_voxel(truth, found)
     partners = found.cysts.set_index("cyst")
