@@ -56,8 +56,8 @@ def shell_truth(count=60, inner=15, outer=24, seed=0):
 def shell_with_swap(voxel_size, seed=0, inner=15, outer=25, twist=0.5):
     """Give a shell in which cells 1 and 2 meet apically, and cells 3 and 4 basally.
 
-    The walls that change places have a width of about `twist` x the radius at their own face, and
-    two thirds of that in the middle of the nearest third. A large twist gives less.
+    Each of those two walls narrows to nothing halfway through the layer. At its own face it is
+    `twist` / (1 + 1.25 `twist`) of the radius wide.
     """
     turn = Rotation.random(rng=seed).as_matrix()
     at = positions(outer + 3, voxel_size) @ turn

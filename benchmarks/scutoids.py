@@ -140,7 +140,7 @@ def twisted_cyst(rng):
 
 
 def against_truth(draw, seed, model):
-    """Yield the calls for one cyst, found and from true labels, at each z step.
+    """Yield the calls for one cyst, from segmented and from exact labels, at each z step.
 
     The truth is the paper's rule on exact labels of twice the resolution. A swap is clear if each
     pair of cells is over 2 µm apart at the other face.
@@ -158,7 +158,7 @@ def against_truth(draw, seed, model):
         stack, cells = (each[::planes, ::2, ::2] for each in (sample.image.to_numpy(), fine))
         segmented = segment(stack, voxel_size, model)
         tables = {
-            "True": calls(cells, voxel_size),
+            "Exact": calls(cells, voxel_size),
             "Segmented": with_ids_of(cells, segmented, calls(segmented, voxel_size)),
         }
         if planes == Z_STEPS_IN_FINE_PLANES[0]:

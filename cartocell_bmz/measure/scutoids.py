@@ -25,7 +25,7 @@ from cartocell_bmz.measure.neighbours import Contacts, Pair, adjacency, count_pa
 LEAST_WIDTH_IN_CELL_SIZES = 0.1
 """About two voxels of the working grid."""
 FEWEST_STEPS_PER_CELL = 8
-"""With fewer, false swaps multiply and true ones are lost: see benchmarks/scutoids.py."""
+"""With fewer, the voxels alone make false swaps: see benchmarks/scutoids.py."""
 TOO_COARSE_FOR_SCUTOIDS = (
     f"Scutoids are left empty in cysts whose cells are under {FEWEST_STEPS_PER_CELL} z steps or "
     "pixels across, since a swap of neighbours cannot be told from the sampling error. "
