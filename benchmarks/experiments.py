@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.stats.experiment import Design, run_tests
+from cartocell_bmz.stats.design import Design
+from cartocell_bmz.stats.experiment import run_tests
 
 HEIGHT = "mean_height_um"
 EXPERIMENTS = 500

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import frozen
+import lumens
 import numpy as np
 import pandas as pd
 import real_data
@@ -22,6 +23,7 @@ STRESSED_CYSTS = 10
 OTHER_TISSUES = (
     *("egg-chamber", "embryoid", "organoid", "mixed-sizes"),
     *("flat-cells", "small-lumen", "solid", "tube"),
+    *("small-solid", "multi-lumen"),
 )
 OF_EACH_TISSUE = 10
 
@@ -45,7 +47,7 @@ def segment(image, model, spoil=None):
 
 def score(name, stacks, model, spoil=None):
     """Score (image, true cells) pairs together."""
-    confidence, is_right, sizes, same_lumens = [], [], [], []
+    confidence, is_right, sizes, same_lumens, uncertain = [], [], [], [], []
 
     def pairs():
         for number, (image, truth) in enumerate(stacks):
@@ -53,6 +55,7 @@ def score(name, stacks, model, spoil=None):
             sizes.append(found.cell_size)
             true_lumens = cells_and_lumens(truth.to_numpy(), voxel_size_of(image))[1]
             same_lumens.append(found.lumen_count == true_lumens.max())
+            uncertain.append(found.has_uncertain_lumen)
             if cells.any():
                 confidence.extend(found.confidence[cell] for cell in np.unique(cells[cells > 0]))
                 is_right.extend(overlaps(truth.to_numpy(), cells).max(axis=0).toarray() >= 0.5)
@@ -70,6 +73,7 @@ def score(name, stacks, model, spoil=None):
         "Lowest F1": f"{scores.loc[scores['iou'] == 0.5, 'f1'].min():.2f}",
         "PQ": f"{total.loc[0.5, 'panoptic_quality']:.3f}",
         "Lumens": f"{sum(same_lumens)}/{len(same_lumens)}",
+        "Uncertain": sum(uncertain),
         "Closed": f"{closed.sum()}/{len(closed)}" if len(closed) else "-",
         "Geometry": f"{mean_error['geometry']:.1%}" if closed.any() else "-",
         "Connectivity": f"{mean_error['connectivity']:.1%}" if closed.any() else "-",
@@ -186,16 +190,18 @@ def main():
     """Print a table for each part."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="cysts")
-    parser.add_argument("--only", nargs="+", choices=["real-cyst", *PARTS])
+    parser.add_argument("--only", nargs="+", choices=["real-cyst", *PARTS, "lumens"])
     parser.add_argument("--share", type=float, default=1, help="of each simulated set")
     parser.add_argument("--engine", default="auto")
     arguments = parser.parse_args()
     model = cc.load_model(arguments.model, engine=arguments.engine)
-    for part in arguments.only or ["real-cyst", *PARTS]:
+    for part in arguments.only or ["real-cyst", *PARTS, "lumens"]:
         if part.startswith("real") and not real_data.CYST.exists():
             print(f"{part}: no real data. Set CARTOCELL_DATA.\n")
         elif part == "real-cyst":
             print_table(real_cyst(model))
+        elif part == "lumens":
+            print_table(lumens.summary(model, arguments.share))
         else:
             scored = PARTS[part](model, arguments.share)
             print_table([each.row for each in scored])

@@ -19,6 +19,7 @@ from cartocell_bmz.image import as_image, channels_of, on_grid_of, only_stack, v
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.images import list_sources, naming
 from cartocell_bmz.io.labels import encode_labels, encode_stack, label_ids, label_source
+from cartocell_bmz.io.source import check_same_voxel_size
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import Measurements, cells_and_lumens, measure_cells
 from cartocell_bmz.measure.runs import Runs
@@ -106,6 +107,8 @@ class Segmentation:
         By cell id, the estimated chance that the cell is right.
     notes
         What was left out, and whether the image is unlike those that the model knows.
+    has_uncertain_lumen
+        Whether some enclosed space could be either a cell or a lumen.
     """
 
     cells: xr.DataArray
@@ -113,6 +116,7 @@ class Segmentation:
     cell_size: float
     confidence: Mapping[int, float]
     notes: list[str]
+    has_uncertain_lumen: bool = False
 
     @property
     def cell_count(self) -> int:
@@ -144,7 +148,10 @@ def segment_image(
     found = find_cells(channels_of(image), voxel_size, model, cell_size)
     labels = cells_and_lumens(found.cells, voxel_size, found.missing)
     cells, lumens = (on_grid_of(image, ids) for ids in labels)
-    return Segmentation(cells, lumens, found.cell_size, found.doubt.confidence, found.notes)
+    is_uncertain = bool(found.doubt.at_uncertain_spaces)
+    return Segmentation(
+        cells, lumens, found.cell_size, found.doubt.confidence, found.notes, is_uncertain
+    )
 
 
 def measure_labels(
@@ -158,6 +165,8 @@ def measure_labels(
     ids, stacks = only_stack(labels), [] if image is None else list(channels_of(image))
     if stacks and stacks[0].shape != ids.shape:
         raise CartoCellError("The image and the labels must have the same z, y and x.")
+    if image is not None:
+        check_same_voxel_size(voxel_size_of(labels), voxel_size_of(image))
     readers = [stack.view for stack in stacks]
     missing = missing_for_labels(stacks, ids)
     found = measure_cells(

@@ -24,6 +24,9 @@ Kind = Literal[
     "egg-chamber",
     "sheet",
 ]
+AcquisitionSetting = Literal[
+    "voxel_size", "bit_depth", "exposure", "gain", "light_power", "saturation", "channel_order"
+]
 Classifiers = Literal["both", "trees", "cnn"]
 Task = Literal["cysts", "polarity"]
 Tests = Literal["nested", "paper"]

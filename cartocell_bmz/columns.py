@@ -11,7 +11,7 @@ import pandas as pd
 
 POLYGON_SIDES = range(3, 11)
 
-_UNITS = {"um3": "µm³", "um2": "µm²", "um": "µm", "deg": "°"}
+_UNITS = {"um3": "µm³", "um2": "µm²", "um": "µm", "deg": "°", "h": "h", "ms": "ms"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ def _count(name: str, definition: str) -> Column:
 _IMAGE = _text("image", "The image's name, which its files in the results carry too.")
 _CYST = _count("cyst", "The cyst's number in its image.")
 _CONDITION = _text("condition", "From the sample sheet, whose other columns follow.")
+TIMES = [
+    _count("time_point", "Its frame of the movie, from 1. Only experiments with movies have it."),
+    Column("time_h", "The hours since the movie's first frame, if the file says."),
+]
 _CENTROID = [
     Column(f"centroid_{a}_um", f"Along {a}, from the first voxel's centre.") for a in "zyx"
 ]
@@ -144,7 +148,7 @@ def _per_channel(features: list[Column], channel_count: int) -> list[Column]:
 def _cyst_columns(channel_count: int) -> list[Column]:
     features = [*_CELL_FEATURES, *_per_channel(_CHANNEL_FEATURES, channel_count)]
     return [
-        *(_IMAGE, _CYST, _CONDITION),
+        *(_IMAGE, *TIMES, _CYST, _CONDITION),
         _text("status", "`ok`, `flagged` (doubtful, but tested) or `excluded` (not tested)."),
         _text("flags", "What is wrong with it, separated by `;`."),
         Column("edited", "1 if its labels were corrected by hand, else 0.", "Int64", 0),
@@ -223,7 +227,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
     """Give each table's columns, in order, for images with that many channels."""
     return {
         "images": [
-            *(_IMAGE, _CONDITION),
+            *(_IMAGE, *TIMES, _CONDITION),
             _text("status", "`ok`, or `failed` if it could not be read or processed."),
             _text("reason", "Why it failed, and what to do."),
             _count("cyst_count", "Cysts in the image, excluded ones too."),
@@ -249,7 +253,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
         ],
         "cysts": _cyst_columns(channel_count),
         "cells": [
-            *(_IMAGE, _CYST),
+            *(_IMAGE, *TIMES, _CYST),
             _count("cell", "Its id in the label image."),
             _CONDITION,
             _text("cyst_status", "The `status` of its cyst."),
@@ -270,14 +274,14 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             *_per_channel([*_CHANNEL_FEATURES, _BACKGROUND], channel_count),
         ],
         "lumens": [
-            *(_IMAGE, _CYST),
+            *(_IMAGE, *TIMES, _CYST),
             _count("lumen", "Its id in the lumen image."),
             *_DESCRIPTORS,
             _LABELLED_VOLUME,
             *_CENTROID,
         ],
         "edges": [
-            *(_IMAGE, _CYST),
+            *(_IMAGE, *TIMES, _CYST),
             _count("cell_a", "One of two lateral neighbours."),
             _count("cell_b", "The other, with the higher id."),
             Column("wall_area_um2", "The wall between them."),
@@ -286,7 +290,9 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
         ],
         "tests": [
             _text("feature", "The column of `cysts.csv` that is tested, or what is counted."),
-            _text("group_a", "The control, or else the group that the sheet names first."),
+            _text(
+                "group_a", "The control, or else the earlier of the two in the sheet or by number."
+            ),
             _text("group_b", "The other group; empty where one group is tested against no trend."),
             _text(
                 "within",
@@ -308,6 +314,31 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
             Column("p_adjusted", "Within the family: Holm for `primary`, else Benjamini-Hochberg."),
             Column("p_adjusted_unflagged", "The same with flagged cysts left out too."),
             _text("note", "Why there is no p, or what else to know."),
+            _text(
+                "confounded_by",
+                "The settings of the microscope that differ between the groups and leave the test "
+                "without a p, separated by `;`.",
+            ),
+        ],
+        "acquisition": [
+            *(_IMAGE, *TIMES, _CONDITION),
+            _count("channel", "The number N that the channel has in the other tables."),
+            _count("place", "Its number in the file."),
+            _text("name", "Its name in the file."),
+            _text("role", "`outlines`, or the stain that `polarity` took it for."),
+            _text("number_type", "That of the file's voxels, such as `uint16`."),
+            _count("bit_depth", "The detector's. This and the next three are as the file states."),
+            Column("exposure_ms", "The camera's exposure time."),
+            Column("gain", "The detector's gain or voltage, in the instrument's unit."),
+            Column("light_power", "The laser's or lamp's power, in the instrument's unit."),
+            _count(
+                "value_step",
+                "16 or more if its grey levels lie that far apart, as after stretching 12 bits to "
+                "16. Otherwise 1.",
+            ),
+            Column(
+                "saturated_share", "The share of the tissue's voxels at the detector's ceiling."
+            ),
         ],
         "left_out": [
             _CONDITION,
@@ -318,7 +349,7 @@ def tables(channel_count: int) -> dict[str, list[Column]]:
     }
 
 
-_ADDED_LATER = {"image", "condition", "cyst_status"}
+_ADDED_LATER = {"image", "condition", "cyst_status", "time_point", "time_h"}
 
 
 def typed(name: str, table: pd.DataFrame, channel_count: int = 0) -> pd.DataFrame:

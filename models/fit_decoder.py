@@ -1,7 +1,7 @@
-"""Fit the decoder's joining and confidence: python models/fit_decoder.py [MODEL].
+"""Fit the decoder's joining, lumens and confidence: python models/fit_decoder.py [MODEL].
 
 It runs the model on simulated stacks that no training has seen, and rewrites segment/fitted.json.
-It takes about four minutes, and holds all the maps in memory.
+It takes about ten minutes, and holds all the maps in memory.
 """
 
 import json
@@ -17,13 +17,22 @@ from torch import nn
 import cartocell_bmz as cc
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, box_of, box_round
 from cartocell_bmz.segment.confidence import SIGNS_OF_TWO, WEAK_EVIDENCE, signs_of_error
-from cartocell_bmz.segment.decode import decode_distance, flooded
+from cartocell_bmz.segment.decode import candidate_cells, decode_distance, flooded
 from cartocell_bmz.segment.fitted import WEIGHTS_FILE, fitted
+from cartocell_bmz.segment.lumen_chance import enclosed_spaces
 from cartocell_bmz.segment.pieces import Pieces
 from cartocell_bmz.stats.matching import overlaps
 from cartocell_bmz.train.simulated import simulated_examples
+from cartocell_bmz.train.truth import LUMEN
 
 TISSUES = 160
+BALLS = 200
+BALL_KINDS = (
+    *("small-solid", "multi-lumen", "small-solid", "small-lumen"),
+    *("solid", "multi-lumen", "organoid", "embryo"),
+)
+HOLDS_A_LUMEN = 1 / 3
+"""The share of a space's voxels. A lumen that was joined to a cell fills only part of it."""
 HIDDEN = 24
 STEPS = 4000
 FULL_WEIGHT_VOXELS = 300
@@ -32,17 +41,28 @@ IOU_SPREAD = 0.06
 """Labels of real cells differ a little between people, so a near miss counts as partly right."""
 
 
-def seen_stacks(model):
-    """Yield each stack with its true cells and the model's maps, cut down to the tissue."""
+def tissues():
+    """Yield examples of all the kinds that the network was trained on."""
     for number in range(TISSUES):
-        for example in simulated_examples((0, 2, 0, number), 2):
-            sizes = example.truth.cells[example.truth.cells[:, 3] > 0, 3]
-            # `predict` rescales whatever lies further from the model's own size.
-            if not example.is_unfamiliar and len(sizes) and 7 < np.median(sizes) < 16:
-                cells = example.truth.labels.clip(0)
-                box = box_round([box_of(cells > 0)], 6, cells.shape)
-                stack = example.image[box].astype(np.float32)
-                yield stack, cells[box].copy(), in_type(model.probabilities(stack), np.float16)
+        yield from simulated_examples((0, 2, 0, number), 2)
+
+
+def balls():
+    """Yield examples with buried cells and small lumens, which are few among the others."""
+    for number in range(BALLS):
+        yield from simulated_examples((0, 3, 0, number), 3, BALL_KINDS[number % len(BALL_KINDS)])
+
+
+def seen_stacks(model, examples):
+    """Yield each stack with its true labels and the model's maps, cut down to the tissue."""
+    for example in examples:
+        sizes = example.truth.cells[example.truth.cells[:, 3] > 0, 3]
+        # `predict` rescales whatever lies further from the model's own size.
+        if not example.is_unfamiliar and len(sizes) and 7 < np.median(sizes) < 16:
+            labels = example.truth.labels
+            box = box_round([box_of(labels > 0)], 6, labels.shape)
+            stack = example.image[box].astype(np.float32)
+            yield stack, labels[box].copy(), in_type(model.probabilities(stack), np.float16)
 
 
 def in_type(maps, dtype):
@@ -63,6 +83,12 @@ def judged_contacts(truth, maps, rng):
         first, second = cell_of[summed.pairs.T]
         weight = summed.bodies[summed.pairs, 0].min(axis=1) / FULL_WEIGHT_VOXELS
         yield summed.signs(), first == second, weight.clip(max=1)
+
+
+def judged_spaces(labels, maps):
+    """Yield the features of each enclosed space, and whether it is a lumen."""
+    for space in enclosed_spaces(candidate_cells(maps, WORKING_VOXEL_SIZE), maps):
+        yield space.features, np.mean(labels[space.box][space.inside] == LUMEN) > HOLDS_A_LUMEN
 
 
 def judged_cells(stack, truth, maps, rng):
@@ -120,15 +146,31 @@ def save(**parts):
     fitted.cache_clear()
 
 
-def fit(stacks):
-    """Fit the joining, and then the confidence in the cells that it gives."""
+def fit_lumens(stacks):
+    """Fit the chance that an enclosed space is a lumen."""
+    spaces = [
+        judged
+        for _, labels, maps in stacks
+        for judged in judged_spaces(labels, in_type(maps, np.float32))
+    ]
+    features, is_lumen = zip(*spaces, strict=True)
+    save(lumen=regress(features, is_lumen))
+    print(f"{len(spaces)} enclosed spaces, {sum(is_lumen)} of them lumens")
+
+
+def fit(model):
+    """Fit the joining, then the lumens, and last the confidence in the cells that they give."""
     rng = np.random.default_rng(0)
+    stacks = [
+        (stack, labels.clip(0), maps) for stack, labels, maps in seen_stacks(model, tissues())
+    ]
     contacts = [
         judged
         for _, truth, maps in stacks
         for judged in judged_contacts(truth, in_type(maps, np.float32), rng)
     ]
     save(one_cell=regress(*map(np.concatenate, zip(*contacts, strict=True)), HIDDEN))
+    fit_lumens(seen_stacks(model, balls()))
     table = pd.concat(judged_cells(*seen, in_type(maps, np.float32), rng) for *seen, maps in stacks)
     is_right = expit((table["iou"] - 0.5) / IOU_SPREAD)
     save(
@@ -139,4 +181,4 @@ def fit(stacks):
 
 
 if __name__ == "__main__":
-    fit(list(seen_stacks(cc.load_model(*sys.argv[1:]))))
+    fit(cc.load_model(*sys.argv[1:]))

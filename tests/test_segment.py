@@ -65,15 +65,6 @@ def test_a_thin_wall_stays_closed_where_neither_side_is_likelier(exact_maps):
     np.testing.assert_array_equal(decode_distance(maps, WORKING_VOXEL_SIZE) > 0, cells > 0)
 
 
-def test_a_piece_that_may_be_lumen_is_dropped_only_if_it_has_no_outer_face(exact_maps):
-    wall, middle = octants(6)
-    maps = exact_maps(np.where(middle, 9, wall), 0 * wall)
-    doubted = middle | (wall == 1)
-    maps["region"][doubted], maps["lumen"][doubted] = 0.7, 0.3
-    found = decode_distance(maps, WORKING_VOXEL_SIZE) > 0
-    assert found[wall > 0].all() and found[middle].mean() < 0.02
-
-
 def test_pieces_join_across_a_missing_wall_but_not_through_a_hole_in_one(exact_maps):
     cells = np.repeat([1, 2], 12) * np.ones((12, 12, 1), int)
     maps = exact_maps(cells, 0 * cells)

@@ -8,7 +8,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from cartocell_bmz.stats import inference
-from cartocell_bmz.stats.experiment import Design, run_tests
+from cartocell_bmz.stats.design import Design
+from cartocell_bmz.stats.experiment import run_tests
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(10, 1, 12), RNG.normal(11, 1, 12)

@@ -24,6 +24,8 @@ from cartocell_bmz.errors import CartoCellError, ImageMovedError, LabelsReplaced
 from cartocell_bmz.grid import Array
 from cartocell_bmz.measure.marks import Verdict
 from cartocell_bmz.proofread.cysts import Cyst
+from cartocell_bmz.proofread.edits import Point
+from cartocell_bmz.proofread.places import Place, places_in
 from cartocell_bmz.proofread.tools import Tools
 
 from .. import PROGRAM
@@ -42,7 +44,8 @@ class Proofreader(QWidget):
         self._viewer = napari_viewer
         self.review: Review | None = None
         self.stage: Stage | None = None
-        self._at, self._seen = 0, list[int]()
+        self._at, self._seen = 0, list[Place]()
+        self._led_to: Point | None = None
         self._done_at: list[int] = []
         """For each step that can be undone, the stop that it was made at."""
         self._strokes: dict[tuple[int, int], dict[int, Array]] = {}
@@ -207,7 +210,7 @@ class Proofreader(QWidget):
         if cyst := self._cyst:
             self._shown.frame(tools.surroundings(cyst.cells))
             self._shown.click(tools.middle_of(cyst.cells))
-            if cyst.places:
+            if any(places_in(cyst, tools)):
                 self._next_suspect()
         self._describe()
 
@@ -223,15 +226,14 @@ class Proofreader(QWidget):
 
     def _next_suspect(self) -> None:
         cyst, tools = self._cyst, self._shown.tools
-        if not cyst or not (suspects := cyst.places):
+        if not cyst or not (places := list(places_in(cyst, tools))):
             self.command.say("No cell of this cyst is in doubt.")
             return
-        if set(suspects) <= set(self._seen):
-            self._seen = []
-        self._seen.append(next(cell for cell in suspects if cell not in self._seen))
-        self._shown.click(
-            tools.middle_of(self._seen[-1:]) if self._seen[-1] else tools.hole_in(cyst)
-        )
+        seen = {place.name for place in self._seen}
+        unseen = [place for place in places if place.name not in seen]
+        self._seen = [*self._seen, unseen[0]] if unseen else places[:1]
+        self._led_to = self._seen[-1].find()
+        self._shown.click(self._led_to)
 
     def _edit(self, tool: Callable[..., None], count: int) -> None:
         pointed = self._shown.pointed if self._by_key else None
@@ -247,6 +249,7 @@ class Proofreader(QWidget):
         before = editor.step_count
         action()
         if editor.step_count > before:
+            self._led_to = None
             self._done_at.append(self._at)
             self.review.follow(self._stop.image)
 
@@ -316,8 +319,8 @@ class Proofreader(QWidget):
         words += ["accepted"] * (cyst.review == "accepted")
         cell = int(self.stage.cells.data[self.stage.clicks[-1]]) if self.stage.clicks else 0
         here = f" This one, {cell}: {cyst.suspects[cell]}." if cell in cyst.suspects else ""
-        if not cell and self._seen[-1:] == [0] and "open_wall" in cyst.flags:
-            here = " Here is a hole in the wall."
+        if self._seen and self.stage.clicks[-1:] == [self._led_to]:
+            here = f" {self._seen[-1].remark}".rstrip() + here
         lines = [
             ", ".join(words) + ". " + ", ".join(cyst.flags).replace("_", " "),
             f"Cells in doubt: {len(cyst.suspects)}.{here}",

@@ -1,24 +1,35 @@
 """Checking the report's settings against the sample sheet, before any work is done."""
 
 import difflib
+import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from cartocell_bmz import columns
 from cartocell_bmz.batch.records import Planned
 from cartocell_bmz.batch.samples import SETTING_COLUMNS, match_rows
 from cartocell_bmz.batch.settings import Settings
+from cartocell_bmz.batch.times import TIME_COLUMNS, Times
 from cartocell_bmz.errors import UsageError, listed
-from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key
+from cartocell_bmz.io.sheet import Sheet, SheetRow, check_filled, column_key, is_comment_column
 from cartocell_bmz.polarity import columns as polarity_columns
 from cartocell_bmz.polarity.roles import GROUPS
-from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, PAPER_FEATURES, Design
+from cartocell_bmz.stats.design import Design
+from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, PAPER_FEATURES
+
+_log = logging.getLogger(__name__)
 
 ONE_CONDITION = "all"
 
+_MOVIE_TIME = "movie_time"
 _USUAL_FACTOR = re.compile(r"(age|days?|time_?point)(_.*)?")
-_MOST_GROUPS = 24
+_CLOCK_COLUMN = re.compile(r"(time|hours?)(_.*)?")
+_NUMBERED = re.compile(r"(\D*?)\s*(-?\d+(?:[.,]\d+)?(?:e-?\d+)?)\s*(\D*)")
+_MOST_NAMES_LISTED = 24
 
 
 @dataclass(frozen=True)
@@ -34,54 +45,78 @@ class Study:
     """The cell features that the user wants maps of."""
     split_by: str
     unused_columns: list[str]
+    times: Times | None
+
+    def with_times(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Add `time_point` and `time_h` to a table of movies. The sheet's own are left alone."""
+        if not self.times or "image" not in table:
+            return table
+        table = table.copy()
+        for name in reversed(TIME_COLUMNS):
+            if name not in table and name not in self.sheet_columns:
+                values = table["image"].map(self.times.stated[name])
+                table.insert(table.columns.get_loc("image") + 1, name, values)
+        return table
+
+    def for_comparing(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Give a table the times by which tests and figures group the frames of movies."""
+        if not self.times:
+            return table
+        shared = self.times.shared
+        columns = {name: shared[name] for name in shared if name not in self.sheet_columns}
+        columns[_MOVIE_TIME] = shared[self.times.column_for("time")]
+        return table.assign(**{name: table["image"].map(by) for name, by in columns.items()})
 
 
 def plan_study(
     settings: Settings, sheet: Sheet | None, images: Sequence[Planned], channel_count: int
 ) -> Study:
     """Resolve names against the sheet and the tables, or say which one is wrong."""
-    rows = match_rows(sheet, images) if sheet else {}
+    rows, times = match_rows(sheet, images) if sheet else {}, Times.of(images)
     declared = columns.tables(channel_count)
     taken = {column.name for name in ("images", "cysts", "cells") for column in declared[name]}
     if settings.task == "polarity":
         taken = {c.name for table in polarity_columns.tables(GROUPS).values() for c in table}
         taken = taken - {"replicate"} | {"key", "view", "rated_group", "was_trained_on", "lot"}
-    taken = taken - {"condition"} | {"specimen", "group", "value", "band", "level", "unit"}
+    taken -= {"condition", *TIME_COLUMNS}
+    taken |= {"specimen", "group", "value", "band", "level", "unit", _MOVIE_TIME}
     described = [key for key in (sheet.columns if sheet else []) if key not in SETTING_COLUMNS]
     sheet_columns = {key: f"sheet_{key}" if key in taken else key for key in described}
-
-    def values(key: str) -> list[str]:
-        return list(dict.fromkeys(row.values[key] for row in rows.values()))
+    values = {key: _in_order(key, [row.values[key] for row in rows.values()]) for key in described}
+    orders = {"condition": [ONE_CONDITION]} | {sheet_columns[key]: values[key] for key in described}
+    if times:
+        in_time = {name: sorted(set(times.shared[name]), key=float) for name in times.shared}
+        orders = in_time | {_MOVIE_TIME: in_time[times.column_for("time")]} | orders
 
     def column(option: str, given: str, known: Sequence[str]) -> str:
-        key = _resolved(option, column_key(given), known)
-        if key in sheet_columns and len(values(key)) > _MOST_GROUPS:
-            raise UsageError(f"{option}: '{key}' has over {_MOST_GROUPS} values. Choose another.")
-        return key
+        key = column_key(given)
+        if key not in described and key in ("time", *TIME_COLUMNS):
+            return _time_column(option, key, times, described)
+        return _resolved(option, key, [*known, *(times.shared if times else [])])
 
-    factor, others = None, [key for key in described if key not in ("condition", "replicate")]
-    if settings.factor and settings.factor.lower() != "none":
+    others = [key for key in described if key not in ("condition", "replicate")]
+    cultures_from = column_key(sheet.taken_as.get("replicate", "")) if sheet else ""
+    if not settings.factor:
+        factor = _usual_factor({key: values[key] for key in others}, rows.values())
+    elif settings.factor.lower() != "none":
         factor = column("--factor", settings.factor, others)
-    elif not settings.factor:
-        usual = [key for key in others if _USUAL_FACTOR.fullmatch(key) and len(values(key)) > 1]
-        if len(usual) > 1:
-            raise UsageError(
-                f"Either of {listed(usual)} could be the second factor. Give --factor."
-            )
-        factor = column("--factor", usual[0], others) if usual else None
-    if factor and sheet:
+    else:
+        factor = None
+    if factor and sheet and factor in described:
         check_filled(sheet, factor)
     split_by = column(
         "--split-by", settings.split_by or "condition", ["condition", "shape_class", *described]
     )
-    conditions = values("condition") if sheet else [ONE_CONDITION]
+    control = settings.control and _resolved("--control", settings.control, orders["condition"])
     design = Design(
         features=(),
-        control=_resolved("--control", settings.control, conditions) if settings.control else None,
-        factor=sheet_columns[factor] if factor else None,
+        control=control or None,
+        factor=sheet_columns.get(factor, factor) if factor else None,
         unpaired=settings.unpaired,
         as_in_paper=settings.tests == "paper",
         quartiles=settings.quartiles,
+        time=(factor if factor and factor not in described else _MOVIE_TIME) if times else None,
+        orders=orders,
     )
 
     of_cysts = [c.name for c in declared["cysts"] if c.dtype != "string" and c.name != "cyst"]
@@ -103,8 +138,62 @@ def plan_study(
         design,
         list(dict.fromkeys(mapped)),
         sheet_columns.get(split_by, split_by),
-        [key for key in others if key != factor and 1 < len(values(key)) <= _MOST_GROUPS],
+        [
+            key
+            for key in others
+            if key not in (factor, cultures_from)
+            and 1 < len(values[key]) <= _MOST_NAMES_LISTED
+            and not is_comment_column(key)
+        ],
+        times,
     )
+
+
+def _in_order(column: str, values: Sequence[str]) -> list[str]:
+    """Sort numbers, such as `4 d` and `10 d`, as numbers. Text keeps the sheet's order.
+
+    `day 4` is a number too, but not as a condition, where `clone 7` may well be the control.
+    """
+    values = list(dict.fromkeys(values))
+    parts = {value: _NUMBERED.fullmatch(value.casefold()) for value in values if value}
+    numbers = {value: float(part[2].replace(",", ".")) for value, part in parts.items() if part}
+    words = {(part[1], part[3].removesuffix("s")) for part in parts.values() if part}
+    if len(numbers) < len(parts) or len(words) != 1 or (column == "condition" and min(words)[0]):
+        return values
+    return sorted(values, key=lambda value: numbers.get(value, math.inf))
+
+
+def _usual_factor(values: Mapping[str, Sequence[str]], rows: Collection[SheetRow]) -> str | None:
+    """Find the sheet's column of ages or times, among those that have these `values`."""
+    varying = [key for key in values if len(values[key]) > 1]
+
+    def is_planned_time(key: str) -> bool:
+        """Tell times that conditions share from a note of when each image was taken."""
+        pairs = {(row.values[key], row.values["condition"]) for row in rows}
+        return len(pairs) > len(values[key]) and all(map(_NUMBERED.fullmatch, values[key]))
+
+    usual = [key for key in varying if _USUAL_FACTOR.fullmatch(key)]
+    usual = usual or [
+        key for key in varying if _CLOCK_COLUMN.fullmatch(key) and is_planned_time(key)
+    ]
+    if len(usual) > 1:
+        raise UsageError(f"Either of {listed(usual)} could be the second factor. Give --factor.")
+    return usual[0] if usual else None
+
+
+def _time_column(option: str, wanted: str, times: Times | None, described: Sequence[str]) -> str:
+    """Give the column of the movies' times that answers to `time`, `time_point` or `time_h`."""
+    if not times:
+        raise UsageError(
+            f"{option}: no image is a frame of a movie, and the sample sheet has no column "
+            f"'{wanted}'. Add one."
+        )
+    found = times.column_for(wanted)
+    if wanted == "time_h" != found:
+        raise UsageError(f"{option}: not every movie states its times. Give time_point.")
+    if wanted == "time_point" != found:
+        _log.info("The movies' frames are not equally far apart, so %s takes time_h.", option)
+    return _MOVIE_TIME if found in described else found
 
 
 def _resolved(option: str, given: str, known: Sequence[str]) -> str:
@@ -114,7 +203,11 @@ def _resolved(option: str, given: str, known: Sequence[str]) -> str:
             if name.casefold() == spelled.casefold():
                 return name
     known = list(dict.fromkeys(known))
-    near = known if len(known) <= _MOST_GROUPS else difflib.get_close_matches(given, known, 6, 0.4)
+    near = (
+        known
+        if len(known) <= _MOST_NAMES_LISTED
+        else difflib.get_close_matches(given, known, 6, 0.4)
+    )
     advice = (
         f"Choose from: {listed(near)}." if near else "See the sample sheet and docs/columns.md."
     )

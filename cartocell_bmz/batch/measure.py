@@ -12,8 +12,8 @@ from cartocell_bmz.batch.remeasure import (
     check_room_for_results,
     design_of,
     stands_for_saved_labels,
-    with_earlier_tops,
     with_same_measuring,
+    with_tops_and_times,
 )
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.run import run_batch
@@ -38,7 +38,7 @@ def measure_files(
 
     `images` is a file or folder with the raw stacks, named like the labels. It adds intensities,
     and backgrounds to the pictures. A results folder among the `labels` stands for its corrected
-    labels, with their tops; by itself it brings its sample sheet and report settings too.
+    labels, with their tops and times; alone, it brings its sheet and report settings too.
     """
     settings = settings or Settings()
     given, output = as_paths(labels), Path(output)
@@ -64,7 +64,7 @@ def measure_files(
     if images is not None:
         jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
     jobs = [replace(job, verdicts=_verdicts_on(job.source.path)) for job in jobs]
-    jobs = with_earlier_tops(jobs)
+    jobs = with_tops_and_times(jobs)
     return run_batch(jobs, output, settings, None, overwrite=overwrite, origin=origin)
 
 

@@ -7,6 +7,7 @@ from operator import call
 
 import numpy as np
 
+from cartocell_bmz.batch.acquisition import OUTLINES, describe_channel
 from cartocell_bmz.batch.records import Record, stored
 from cartocell_bmz.batch.tables import MEASURED
 from cartocell_bmz.cores import in_threads, usable_cores
@@ -37,6 +38,10 @@ def measured_files(
     readers = [partial(raw.read_channel, n) for n in range(len(raw.channel_names))] if raw else []
     if outlines is not None and len(outlines) == len(readers):
         readers = [partial(np.asarray, channel) for channel in outlines]
+    if raw:
+        readers = [
+            partial(_described, read, raw, n, record, cells) for n, read in enumerate(readers)
+        ]
     missing = record.missing_voxels()
     measured = measure_cells(
         cells, voxel_size, readers, record.settings, groups_in(marks), threads, missing
@@ -71,3 +76,16 @@ def measured_files(
     )
     record.status, record.labels_sha256 = "ok", hashlib.sha256(files["labels"]).hexdigest()
     return files
+
+
+def _described(
+    read: Callable[[], Array], raw: Source, index: int, record: Record, cells: Array
+) -> Array:
+    """Read a channel, and note in the record how it was taken while it is in memory."""
+    channel, named = read(), record.settings.channel
+    is_outlines = (named or record.model) and index in raw.channel_indices(named)
+    sample = np.s_[::2, ::2, ::2]
+    record.channels[index + 1] = describe_channel(
+        raw, index, OUTLINES if is_outlines else "", channel[sample][cells[sample] > 0]
+    )
+    return channel

@@ -38,7 +38,7 @@ def open_results(folder: Path, only: str | None = None) -> Iterator[Opened]:
         holder = results.holder_of(record)
         labels = read_ids(holder.image_file("labels", record.image))
         if run.settings.task == "cysts":
-            cells = build_tables([record], study, run.settings, channels)["cells"]
+            cells = build_tables([record], study, run.settings, channels)[0]["cells"]
             yield Opened(record, labels, read_ids(holder.image_file("lumens", record.image)), cells)
         elif results.table("polarity").exists():
             # The table has the raters' groups, which the record lacks.

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from cartocell_bmz.batch.acquisition import of_cyst_features, with_confounders
 from cartocell_bmz.batch.corrections.refresh import refresh
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
@@ -18,13 +19,14 @@ from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.settings import ReportSettings, Settings
 from cartocell_bmz.batch.stacks import relocate
-from cartocell_bmz.batch.tables import build_tables, channel_numbers, of_own_cyst
+from cartocell_bmz.batch.tables import build_tables, channel_numbers, exclusion_reasons, of_own_cyst
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
 from cartocell_bmz.cores import in_threads, usable_cores
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.config import load_config
 from cartocell_bmz.io.tables import write_csv
+from cartocell_bmz.report.cautions import cautions
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.stats.experiment import run_tests, usual_features
 
@@ -75,11 +77,23 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     study = plan_study(run.settings, run.sheet, run.images, len(channels))
     for record in brief:
         check_still_valid(record, run, study)
-    tables = build_tables(results.records(run), study, run.settings, channels)
-    cysts = tables["cysts"].assign(specimen=_specimens(tables["cysts"], run))
-    cells = tables["cells"].assign(shape_class=of_own_cyst(tables["cells"], cysts, "shape_class"))
-    design = replace(study.design, features=usual_features(cysts, study.mapped))
+    tables, suspects = build_tables(results.records(run), study, run.settings, channels)
+    images, cysts, cells = (study.for_comparing(tables[n]) for n in ("images", "cysts", "cells"))
+    cysts, confounders = with_confounders(
+        cysts.assign(specimen=_specimens(cysts, run)),
+        of_cyst_features(images, tables["acquisition"], cysts),
+        run.settings.ignore_difference,
+    )
+    cells = cells.assign(shape_class=of_own_cyst(cells, cysts, "shape_class"))
+    features = usual_features(cysts, study.mapped)
+    design = replace(study.design, features=features, confounders=confounders)
     tables["tests"] = run_tests(cysts, design, cells)
+    counted = cysts.assign(reason=exclusion_reasons(cysts, run.settings))
+    # Debris is no cyst, and the files that are suspect have cautions of their own.
+    counted = counted[~counted["reason"].isin(["too_few_cells", *suspects])]
+    warnings = cautions(images, counted, "cysts", tables["tests"], design, suspects)
+    for warning in warnings:
+        _log.warning("%s", warning)
 
     files = ReportFiles(results, "cysts")
     files.begin()
@@ -95,6 +109,8 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
         cells=cells,
         tests=tables["tests"],
         left_out=tables["left_out"],
+        acquisition=tables["acquisition"],
+        cautions=warnings,
         views=views,
         fields={record.image: record.field for record in brief if record.field},
         design=design,
@@ -109,7 +125,7 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
         for figure, canvas, data in draw_figures(content):
             figure = replace(figure, name=files.name_figure(figure.name))
             figures.append(figure)
-            write_csv(results.figures / f"{figure.name}.csv", data)
+            write_csv(results.figures / f"{figure.name}.csv", study.with_times(data))
             yield canvas.saver(results.figures / figure.name)
 
     list(in_threads(call, savers(), usable_cores()))
@@ -119,9 +135,6 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
 
 
 def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:
-    """Name each cyst. Cysts are not tracked, so a position over time is one specimen."""
-    series = {i.image: f"{i.source}/{i.position}" for i in run.images if i.time}
-    return [
-        series.get(image, f"{image}/{cyst}")
-        for image, cyst in zip(cysts["image"], cysts["cyst"], strict=True)
-    ]
+    planned = {image.image: image for image in run.images}
+    keys = zip(cysts["image"], cysts["cyst"], strict=True)
+    return [planned[image].specimen(cyst) for image, cyst in keys]

@@ -13,6 +13,7 @@ from cartocell_bmz import __version__, columns
 from cartocell_bmz.batch.settings import ImageSettings, Settings
 from cartocell_bmz.choices import Top
 from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.io.acquisition import ChannelSettings
 from cartocell_bmz.io.sheet import Sheet
 from cartocell_bmz.measure.doubt import Doubt
 from cartocell_bmz.measure.marks import Mark, marks_of
@@ -38,6 +39,17 @@ class ModelUsed(BaseModel):
     """Of a polarity model."""
 
 
+class ChannelRecord(BaseModel):
+    """How one channel of an image was recorded."""
+
+    stated: ChannelSettings
+    number_type: str
+    role: str = ""
+    """`outlines`, or a stain of the polarity analysis."""
+    value_step: int | None = None
+    saturated_share: float | None = None
+
+
 class Place(BaseModel):
     """Where in which file a stack is."""
 
@@ -47,6 +59,8 @@ class Place(BaseModel):
     position_name: str = ""
     time: int = 0
     """Likewise."""
+    time_h: float | None = None
+    """The hours since the position's first time point, if the file says."""
 
 
 class Planned(Place):
@@ -57,6 +71,19 @@ class Planned(Place):
     """For a label image, the microscope's stack that goes with it."""
     top_of_labels: Top | None = None
     """For a label image from another results folder, the top that it had there."""
+    frame_of_labels: Place | None = None
+    """For a label image from another results folder, the frame of a movie that it was there."""
+
+    @property
+    def frame(self) -> Place | None:
+        """The movie that it belongs to and its time there; None for a still."""
+        places = (self, self.raw, self.frame_of_labels)
+        return next((place for place in places if place and place.time), None)
+
+    def specimen(self, number: int) -> str:
+        """Name one of its cysts or spheroids. They are not tracked, so a movie is one specimen."""
+        frame = self.frame
+        return f"{frame.source}/{frame.position}" if frame else f"{self.image}/{number}"
 
 
 class Run(BaseModel):
@@ -98,6 +125,8 @@ class Record(Planned):
     cell_size_from: Literal["given", "image", "default"] | None = None
     top_in_file: Top | None = None
     channel_names: list[str] = []
+    channels: dict[int, ChannelRecord] = {}
+    """Those that were read, by their place in the file, from 1."""
     notes: list[str] = []
     missing: str | None = None
     """The voxels that were not imaged, if any, as `missing.record.packed` gives them."""

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from cartocell_bmz.batch.kept import SHEET_SOURCES, without_sheet
-from cartocell_bmz.batch.records import Run
+from cartocell_bmz.batch.records import Place, Run
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.samples import SETTING_COLUMNS, match_rows
 from cartocell_bmz.batch.settings import ImageSettings, Settings
@@ -81,9 +82,12 @@ def with_same_measuring(settings: Settings, runs: Sequence[tuple[Run, bool]]) ->
     return settings.model_copy(update=kept)
 
 
-def with_earlier_tops(jobs: Sequence[Job]) -> list[Job]:
-    """Give each label file of a results folder the top that its image had, which no TIFF holds."""
-    tops: dict[Path, dict[str, Top]] = {}
+def with_tops_and_times(jobs: Sequence[Job]) -> list[Job]:
+    """Give each label file of a results folder the top and the time that its image had.
+
+    No label file holds those.
+    """
+    earlier: dict[Path, dict[str, _TopAndFrame]] = {}
     for folder in {job.source.path.parent for job in jobs}:
         owner = folder.parent.parent if folder.parent.name == "corrected" else folder.parent
         is_ours = (
@@ -91,21 +95,29 @@ def with_earlier_tops(jobs: Sequence[Job]) -> list[Job]:
             and (owner / "records").is_dir()
             and (owner / "run.json").exists()
         )
-        tops[folder] = _tops_in(Results(owner)) if is_ours else {}
+        earlier[folder] = _tops_and_frames_in(Results(owner)) if is_ours else {}
+    known = (earlier[job.source.path.parent].get(job.source.path.stem) for job in jobs)
     return [
-        replace(job, top=tops[job.source.path.parent].get(job.source.path.stem)) for job in jobs
+        replace(job, top=own.top, frame=own.frame) if own else job
+        for job, own in zip(jobs, known, strict=True)
     ]
 
 
-def _tops_in(results: Results) -> dict[str, Top]:
-    run = results.read_run()
+class _TopAndFrame(NamedTuple):
+    top: Top | None
+    frame: Place | None
+
+
+def _tops_and_frames_in(results: Results) -> dict[str, _TopAndFrame]:
+    run, found = results.read_run(), {}
     rows = match_rows(run.sheet, run.images) if run.sheet else {}
-    tops: dict[str, Top] = {}
     for record in results.automatic_records(run):
         in_sheet = rows[record.image].values.get("top", "").casefold() if rows else ""
-        if top := in_sheet or run.settings.top or record.top_in_file:
-            tops[record.image] = "first" if top == "first" else "last"
-    return tops
+        tops: dict[str | None, Top] = {"first": "first", "last": "last"}
+        top = tops.get(in_sheet or run.settings.top or record.top_in_file)
+        frame = record.frame and Place(**record.frame.model_dump(include=set(Place.model_fields)))
+        found[record.image] = _TopAndFrame(top, frame)
+    return found
 
 
 def design_of(run: Run, settings: Settings, *, saved_labels: bool, has_images: bool) -> Run:

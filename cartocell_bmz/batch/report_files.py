@@ -34,7 +34,7 @@ class ReportFiles:
         self._list_file = results.figures / ".written.json"
         self._checksums: dict[Path, str | None] = {}
         if task == "polarity":
-            tables = map(results.table, ("tests", *polarity_columns.tables(())))
+            tables = map(results.table, ("tests", "acquisition", *polarity_columns.tables(())))
             others = [results.rating_page, *self._files_of_figure("shares")]
         else:
             tables = map(results.table, columns.tables(0))

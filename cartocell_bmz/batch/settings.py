@@ -16,7 +16,15 @@ from pydantic import (
     model_validator,
 )
 
-from cartocell_bmz.choices import Device, EngineName, Precision, Task, Tests, Top
+from cartocell_bmz.choices import (
+    AcquisitionSetting,
+    Device,
+    EngineName,
+    Precision,
+    Task,
+    Tests,
+    Top,
+)
 from cartocell_bmz.io.images import checked_axes
 from cartocell_bmz.measure.flags import BY_USER, EXCLUDING
 from cartocell_bmz.measure.options import MeasureSettings
@@ -43,6 +51,10 @@ def _lower(value: Any) -> Any:
 
 def _none_if_empty(value: Any) -> Any:
     return None if value in ("", Path()) else value
+
+
+def _as_key(value: Any) -> Any:
+    return re.sub(r"[ -]", "_", _lower(value)) if isinstance(value, str) else value
 
 
 Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -95,6 +107,10 @@ class ReportSettings(BaseModel):
     unpaired: bool = False
     tests: Annotated[Tests, BeforeValidator(_lower)] = "nested"
     keep: Names = ()
+    ignore_difference: Annotated[
+        tuple[Annotated[AcquisitionSetting, BeforeValidator(_as_key)], ...],
+        BeforeValidator(_one_or_several),
+    ] = ()
     top: Annotated[Top | None, BeforeValidator(_none_if_empty), BeforeValidator(_lower)] = None
     feature: Names = ()
     split_by: str | None = None

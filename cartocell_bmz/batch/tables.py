@@ -8,10 +8,20 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz import columns
+from cartocell_bmz.batch.acquisition import acquisition_table
 from cartocell_bmz.batch.design import ONE_CONDITION, Study
 from cartocell_bmz.batch.records import Record
-from cartocell_bmz.batch.settings import ReportSettings
+from cartocell_bmz.batch.settings import ReportSettings, Settings
+from cartocell_bmz.batch.suspect_files import (
+    Suspects,
+    add_notes,
+    duplicates,
+    fingerprint,
+    odd_cell_sizes,
+)
+from cartocell_bmz.batch.times import TIME_COLUMNS
 from cartocell_bmz.measure import flags
+from cartocell_bmz.measure.doubt import add_flag
 
 MEASURED = ("cysts", "cells", "lumens", "edges")
 
@@ -38,13 +48,16 @@ def _renumbered(column: str, numbers: Sequence[int]) -> str:
 
 
 def build_tables(
-    records: Iterable[Record], study: Study, settings: ReportSettings, channels: Channels
-) -> dict[str, pd.DataFrame]:
-    """Give `images`, `left_out` and the measured tables, with conditions in the sheet's order."""
+    records: Iterable[Record], study: Study, settings: Settings, channels: Channels
+) -> tuple[dict[str, pd.DataFrame], Suspects]:
+    """Give every table but `tests`, with the conditions in order, and the suspect files."""
     rows, channel_count = [], len(channels)
+    brief, fingerprints, numbers_by_image = [], {}, {}
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in MEASURED}
     for record in records:
         numbers = [channels[key] for key in _channel_keys(record.channel_names)]
+        brief.append(record.model_copy(update={"tables": {}, "views": []}))
+        fingerprints[record.image], numbers_by_image[record.image] = fingerprint(record), numbers
         named = ", ".join(
             f"{n} {name}".strip() for n, name in zip(numbers, record.channel_names, strict=True)
         )
@@ -55,13 +68,7 @@ def build_tables(
                     _renumbered(key, numbers): _as_array(values) for key, values in table.items()
                 }
                 parts[name].append(pd.DataFrame(arrays | {"image": record.image}))
-    images = pd.DataFrame(rows)
-    conditions = list(dict.fromkeys(row.values["condition"] for row in study.rows.values())) or [
-        ONE_CONDITION
-    ]
-    images = images.sort_values(
-        "condition", key=lambda c: c.map(conditions.index), kind="stable", ignore_index=True
-    )
+    images = study.design.in_order(pd.DataFrame(rows), "condition").reset_index(drop=True)
     by_image = images.set_index("image")
 
     tables = {"images": images}
@@ -73,10 +80,20 @@ def build_tables(
         tables[name] = columns.typed(
             name, table.copy().assign(condition="", cyst_status=""), channel_count
         )
-    tables["images"] = columns.typed("images", images)
+    tables["images"] = columns.typed(
+        "images", images.drop(columns=[*TIME_COLUMNS], errors="ignore")
+    )
     cysts, cells = tables["cysts"], tables["cells"]
     # Records from before there were corrections lack these.
     cysts.fillna({"edited": 0, "review": ""}, inplace=True)
+    in_tissue = ~of_own_cyst(cells, cysts, "flags").str.contains("too_few_cells|unfamiliar_image")
+    suspect = {
+        "duplicate_image": duplicates(brief, fingerprints, images),
+        "odd_cell_size": odd_cell_sizes(cells[in_tissue], tables["images"], settings.cell_size),
+    }
+    for flag, sentences in suspect.items():
+        add_flag(cysts, cysts["image"].isin(sentences), flag)
+        add_notes(tables["images"], sentences)
     cysts["status"] = flags.statuses(cysts, settings.keep)
     cells["cyst_status"] = of_own_cyst(cells, cysts, "status")
     _turn_over(cysts, cells, by_image.index[by_image["top"] == "first"])
@@ -87,13 +104,17 @@ def build_tables(
         extra = [column for column in study.sheet_columns.values() if column != "condition"]
         for offset, column in enumerate(extra, start=table.columns.get_loc("condition") + 1):
             table.insert(offset, column, table["image"].map(by_image[column]).astype("string"))
-    return tables | {"left_out": _left_out(tables["images"], tables["cysts"], settings)}
+    tables["acquisition"] = acquisition_table(brief, tables["images"], numbers_by_image)
+    tables["left_out"] = _left_out(tables["images"], tables["cysts"], settings)
+    return {name: study.with_times(table) for name, table in tables.items()}, suspect
 
 
-def of_own_cyst(cells: pd.DataFrame, cysts: pd.DataFrame, column: str) -> Any:
+def of_own_cyst(cells: pd.DataFrame, cysts: pd.DataFrame, column: str) -> pd.Series:
     """Give each cell its cyst's value."""
     keys = ["image", "cyst"]
-    return cells[keys].merge(cysts[[*keys, column]], how="left", on=keys)[column].array
+    return (
+        cells[keys].merge(cysts[[*keys, column]], how="left", on=keys)[column].set_axis(cells.index)
+    )
 
 
 def _as_array(values: list[Any]) -> Any:
@@ -139,18 +160,21 @@ def _turn_over(cysts: pd.DataFrame, cells: pd.DataFrame, images: pd.Index) -> No
     cysts.loc[cysts["image"].isin(images), cysts.columns.str.startswith("gradient_")] *= -1
 
 
+def exclusion_reasons(cysts: pd.DataFrame, settings: ReportSettings) -> pd.Series:
+    """Give each cyst the most serious flag that excludes it, or an empty text."""
+    reasons = (flags.reasons_to_exclude(found, settings.keep) for found in cysts["flags"])
+    return pd.Series([next(iter(own), "") for own in reasons], cysts.index, dtype=str)
+
+
 def _left_out(images: pd.DataFrame, cysts: pd.DataFrame, settings: ReportSettings) -> pd.DataFrame:
-    rows = []
+    rows, reasons = [], exclusion_reasons(cysts, settings)
     for condition, own in images.groupby("condition", sort=False):
         if failed := int((own["status"] == "failed").sum()):
             rows.append((condition, "failed image", failed, len(own)))
-        found = cysts.loc[cysts["condition"] == condition, "flags"]
-        gravest = [
-            reason for each in found for reason in flags.reasons_to_exclude(each, settings.keep)[:1]
-        ]
+        found = list(reasons[cysts["condition"] == condition])
         rows += [
-            (condition, flag, gravest.count(flag), len(found))
+            (condition, flag, found.count(flag), len(found))
             for flag in flags.EXCLUDING
-            if flag in gravest
+            if flag in found
         ]
     return pd.DataFrame(rows, columns=[column.name for column in columns.tables(0)["left_out"]])

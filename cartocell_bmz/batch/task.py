@@ -19,7 +19,7 @@ from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Array, VoxelS
 from cartocell_bmz.io.images import naming
 from cartocell_bmz.io.labels import label_ids
 from cartocell_bmz.io.rois import read_rois
-from cartocell_bmz.io.source import Source
+from cartocell_bmz.io.source import Source, check_same_voxel_size
 from cartocell_bmz.measure.marks import Marks, marks_of
 from cartocell_bmz.missing.find import missing_for_labels, missing_in_any
 from cartocell_bmz.missing.record import packed
@@ -161,7 +161,8 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
 
 def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
     source, raw = job.source, job.intensities
-    ids, marks = label_ids(source), _recorded_marks(source, record)
+    ids, earlier = label_ids(source), _earlier_record(source.path)
+    marks = _recorded_marks(source, earlier, record) if earlier else {}
     _voxel_size(raw if raw and not all(source.stated_voxel_size) else source, record)
     if not raw:
         return ids, None, marks
@@ -171,6 +172,9 @@ def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
             raise CartoCellError(
                 f"Its shape is {raw.shape}, but that of the labels {source.shape}."
             )
+        # Labels of ours carry the size that was used, which may have corrected the file's.
+        if not earlier and not record.settings.force_voxel_size:
+            check_same_voxel_size(source.stated_voxel_size, raw.stated_voxel_size)
         outlines = outlines_of(raw, record)
     assert outlines is not None
     channels = list(outlines)
@@ -181,18 +185,21 @@ def _given(job: Job, record: Record) -> tuple[Array, Array | None, Marks]:
     return ids, outlines, marks
 
 
-def _recorded_marks(source: Source, record: Record) -> Marks:
+def _earlier_record(labels: Path) -> Record | None:
+    """Give the record of labels that lie in a results folder."""
+    folder = labels.parent.parent
+    is_ours = any((each / "run.json").exists() for each in (folder, folder.parent))
+    return Results(folder).read_record(labels.stem) if is_ours else None
+
+
+def _recorded_marks(source: Source, earlier: Record, record: Record) -> Marks:
     """Keep what is known of the cells in labels that a run wrote and nobody has changed.
 
     What was not imaged is kept even if they have been changed.
     """
-    labels = source.path
-    folder = labels.parent.parent
-    is_ours = any((each / "run.json").exists() for each in (folder, folder.parent))
-    earlier = Results(folder).read_record(labels.stem) if is_ours else None
-    if earlier and earlier.shape == source.shape:
+    if earlier.shape == source.shape:
         record.missing = earlier.missing
-    if earlier and "cells" in earlier.tables and earlier.vouches_for(labels):
+    if "cells" in earlier.tables and earlier.vouches_for(source.path):
         record.marks = earlier.marks
         return earlier.cell_marks()
     return {}

@@ -25,7 +25,7 @@ def check_still_valid(record: Record, run: Run, study: Study) -> None:
     if not run.sheet:
         return
     row = study.rows[record.image]
-    asked = row_settings(run.sheet, row)
+    asked = row_settings(run.sheet, row, record.voxel_size_um)
     used = {"voxel_size": record.voxel_size_um, "channel": tuple(map(str, record.settings.channel))}
     for name in used.keys() & asked.keys():
         if asked[name] != used[name]:
@@ -45,5 +45,6 @@ def methods_of(run: Run, records: list[Record]) -> Methods:
         else f"{run.model.name} (SHA-256 {list(run.model.sha256.values())[-1][:12]})",
         engines=sorted({f"{m.engine}, {m.precision}, {m.device.upper()}" for m in used}),
         settings=run.settings.part(ImageSettings).model_dump() | {"keep": run.settings.keep},
-        has_time_series=any(image.time for image in run.images),
+        has_time_series=any(image.frame for image in run.images),
+        sheet_headers=run.sheet.taken_as if run.sheet else {},
     )

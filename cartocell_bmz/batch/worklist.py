@@ -37,6 +37,8 @@ class Job:
     """For proofread labels, the record that holds what the user said of them."""
     top: Top | None = None
     """For labels from a results folder, the top that they had there."""
+    frame: Place | None = None
+    """Likewise, the frame of a movie that they were."""
 
     @property
     def files(self) -> list[Path]:
@@ -48,7 +50,13 @@ class Job:
     def planned(self, name: str) -> Planned:
         """Describe it for the results folder."""
         raw = place_of(self.intensities) if self.intensities else None
-        return Planned(**dict(place_of(self.source)), image=name, raw=raw, top_of_labels=self.top)
+        return Planned(
+            **dict(place_of(self.source)),
+            image=name,
+            raw=raw,
+            top_of_labels=self.top,
+            frame_of_labels=self.frame,
+        )
 
 
 def place_of(source: Source) -> Place:
@@ -58,6 +66,7 @@ def place_of(source: Source) -> Place:
         position=source.position,
         position_name=source.position_name if source.position else "",
         time=source.time,
+        time_h=source.time_h if source.time else None,
     )
 
 

@@ -131,7 +131,12 @@ COMPARING = {
     ),
     "control": _value(str, "CONDITION", "Compare each condition with this one only."),
     "factor": _value(
-        str, "COLUMN", "The sheet's second factor, or none.", "age or day, if present"
+        str, "COLUMN", "A second factor: a sheet column, time, or none.", "age or day, if present"
+    ),
+    "ignore_difference": _value(
+        list[str],
+        "SETTING",
+        "Test even if conditions differ in this setting, such as voxel_size. Repeatable.",
     ),
     "unpaired": Annotated[
         bool | None,
@@ -162,7 +167,9 @@ REPORTING = COMPARING | {
             show_default="quarters",
         ),
     ],
-    "split_by": _value(str, "COLUMN", "Group maps by a sheet column or shape_class.", "condition"),
+    "split_by": _value(
+        str, "COLUMN", "Group maps by a sheet column, time or shape_class.", "condition"
+    ),
 }
 
 _Command = TypeVar("_Command", bound=Callable[..., None])

@@ -10,6 +10,12 @@ from scipy.sparse.csgraph import connected_components
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
+from cartocell_bmz.io.acquisition import (
+    ChannelSettings,
+    hours_from_interval,
+    milliseconds,
+    stated_number,
+)
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -20,7 +26,7 @@ from cartocell_bmz.io.source import (
     unreadable,
 )
 
-_DIMENSION_IDS = {"Z": "3", "Y": "2", "X": "1"}
+_DIMENSION_IDS = {"T": "4", "Z": "3", "Y": "2", "X": "1"}
 _WIDEST_STEP_IN_TILES = 1.02
 
 _Tiles = dict[int, tuple[int, int]]
@@ -86,6 +92,7 @@ def _sources(path: Path, image: Any, index: int, tiles: _Tiles, position: int) -
     names = tuple(
         f"LUT {channel.get('LUTName')}" if channel.get("LUTName") else "" for channel in colours
     )
+    settings = _channel_settings(image.xml_element, colours)
     return [
         Source(
             path=path,
@@ -101,10 +108,33 @@ def _sources(path: Path, image: Any, index: int, tiles: _Tiles, position: int) -
             position=position,
             position_name=image.name,
             time=time,
+            time_h=hours_from_interval(step, *_step(image, "T")),
+            channel_settings=settings,
             top=top_of(z),
         )
         for step, time in counted(sizes.get("T", 1))
     ]
+
+
+def _channel_settings(image: Any, channels: list[Any]) -> tuple[ChannelSettings, ...]:
+    """A camera has an entry for each channel. A scanner's channels are its active detectors."""
+    hardware, active = "Data/Image/Attachment", "DetectorList/Detector[@IsActive='1']"
+    entries = (
+        image.findall(f"{hardware}/ATLCameraSettingDefinition/*/WideFieldChannelInfo")
+        or image.findall(f"{hardware}/*/LDM_Block_Sequential_List/*/{active}")
+        or image.findall(f"{hardware}/ATLConfocalSettingDefinition/{active}")
+    )
+    if len(entries) != len(channels):
+        entries = [{}] * len(channels)
+    return tuple(
+        ChannelSettings(
+            bit_depth=stated_number(channel.get("Resolution")),
+            exposure_ms=milliseconds(entry.get("ExposureTime"), "s"),
+            gain=stated_number(entry.get("Gain")),
+            light_power=stated_number(entry.get("IL_Light-Intensity")),
+        )
+        for channel, entry in zip(channels, entries, strict=True)
+    )
 
 
 def _read(path: Path, index: int, tiles: _Tiles, step: int, channel: int) -> Array:

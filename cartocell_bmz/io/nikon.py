@@ -1,12 +1,20 @@
 """Nikon ND2 files."""
 
+import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import nd2
 import numpy as np
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.io.acquisition import (
+    ChannelSettings,
+    hours_from_stamps,
+    milliseconds,
+    stated_number,
+)
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -36,6 +44,10 @@ def nd2_sources(path: Path) -> list[Source]:
                 places = [point.name or "" for point in loop.parameters.points] + places
             if loop.type == "ZStackLoop":
                 rise = 1 if loop.parameters.bottomToTop else -1
+        settings = channel_settings_in(
+            file.text_info.get("description", ""), file.attributes.bitsPerComponentSignificant
+        )
+        stamps = _stamps_ms(file) if "T" in sizes else {}
         return [
             Source(
                 path=path,
@@ -47,11 +59,53 @@ def nd2_sources(path: Path) -> list[Source]:
                 position=position,
                 position_name=places[place],
                 time=time,
+                time_h=hours_from_stamps(step, stamps.get(place, []), "ms"),
+                channel_settings=settings,
                 top=top_of(rise),
             )
             for place, position in counted(sizes.get("P", 1))
             for step, time in counted(sizes.get("T", 1))
         ]
+
+
+def channel_settings_in(description: str, bit_depth: int) -> tuple[ChannelSettings, ...]:
+    """Read each channel's settings from the text that NIS-Elements shows as a file's description.
+
+    It is the one place that has them for cameras and for point scanners alike.
+    """
+    parts = re.split(r"Plane #\d+:", description)[1:] or [description]
+
+    def own_value(pattern: str, index: int) -> float | None:
+        values = re.findall(pattern, parts[index])
+        # A point scanner lists the detectors of all channels under each.
+        if len(values) == len(parts):
+            return stated_number(values[index])
+        return sum(stated_number(value) or 0 for value in values) or None
+
+    settings = []
+    for index, part in enumerate(parts):
+        exposure = re.search(r"Exposure: ([\d.,]+) ?(\w+)", part)
+        settings.append(
+            ChannelSettings(
+                bit_depth=bit_depth,
+                exposure_ms=milliseconds(*exposure.groups()) if exposure else None,
+                gain=own_value(r"\{PMT HV\}: ([\d.,]+)", index),
+                light_power=own_value(r"\{Laser Power\}: ([\d.,]+)", index)
+                or sum(map(float, re.findall(r"Power: *(\d+\.?\d*); On", part)))
+                or None,
+            )
+        )
+    return tuple(settings)
+
+
+def _stamps_ms(file: nd2.ND2File) -> dict[int, list[float]]:
+    """Give, by position, when each time point's first plane was taken."""
+    stamps: dict[int, list[float]] = {}
+    for frame, at in enumerate(file.loop_indices[: file.attributes.sequenceCount]):
+        if at.get("Z", 0) == 0 and not file.is_legacy:
+            metadata: Any = file.frame_metadata(frame)
+            stamps.setdefault(at.get("P", 0), []).append(metadata.channels[0].time.relativeTimeMs)
+    return stamps
 
 
 def _read(path: Path, place: int, step: int, channel: int) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 
 from cartocell_bmz.grid import Array
+from cartocell_bmz.io.acquisition import hours_from_interval
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -76,6 +77,7 @@ def _sources(path: Path, group: zarr.Group, attributes: Any, position: int) -> l
             position=position,
             position_name=group.path,
             time=time,
+            time_h=hours_from_interval(step, steps.get("t"), units.get("t")),
             # A positive step is what converters write whatever the stage did, so it says nothing.
             top=top_of(min(steps.get("z", 0), 0)),
         )

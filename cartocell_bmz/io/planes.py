@@ -70,6 +70,8 @@ def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int
         )
     first = _plane(min(files.values()))
     colours = len(first.channel_names)
+    firsts = [_plane(files[times[0], channel, whole[0]]) for channel in channels]
+    settings = tuple(plane.settings_of(colour) for plane in firsts for colour in range(colours))
     sources = []
     for step, time in counted(len(times)):
         paths = [[files[times[step], channel, z] for z in whole] for channel in channels]
@@ -81,6 +83,7 @@ def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int
             read_channel=partial(_read, paths, colours),
             position=position,
             time=time,
+            channel_settings=settings,
             spread_over=tuple(path for channel in paths for path in channel),
         )
         sources.append(stack)

@@ -13,6 +13,7 @@ import numpy as np
 from cartocell_bmz.choices import Top
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, Shape, VoxelSize
+from cartocell_bmz.io.acquisition import ChannelSettings
 from cartocell_bmz.memory import require_memory
 
 StatedVoxelSize = tuple[float | None, float | None, float | None]
@@ -40,6 +41,20 @@ def micrometres(value: Any, unit: Any) -> float | None:
     """Convert a stated length; None if it is missing, not above 0, or in no metric unit."""
     length = float(value or 0) * _MICROMETRES.get(str(unit).strip().lower(), 0)
     return float(f"{length:.7g}") if 0 < length < math.inf else None
+
+
+def check_same_voxel_size(of_labels: StatedVoxelSize, of_image: StatedVoxelSize) -> None:
+    """Refuse labels that state another voxel size than their image, since one of them is wrong."""
+    steps = zip(of_labels, of_image, strict=True)
+    if not all(math.isclose(a, b, rel_tol=0.01) for a, b in steps if a and b):
+        labels, image = (
+            " x ".join(f"{step:g}" if step else "?" for step in size)
+            for size in (of_labels, of_image)
+        )
+        raise CartoCellError(
+            f"The image has voxels of {image} µm, but its labels of {labels} µm. Give the true "
+            "size in the sample sheet, or with --voxel-size Z Y X --force-voxel-size."
+        )
 
 
 @contextmanager
@@ -88,6 +103,10 @@ class Source:
     position_name: str = ""
     time: int = 0
     """Its time point, likewise."""
+    time_h: float | None = None
+    """The hours since its position's first time point, if the file says."""
+    channel_settings: tuple[ChannelSettings, ...] = ()
+    """One per channel, or none at all."""
     top: Top | None = None
     """The slice at the highest focus position, if the file says."""
     spread_over: tuple[Path, ...] = ()
@@ -95,6 +114,12 @@ class Source:
 
     problem: str = ""
     """Why it cannot be read, if the file's other stacks can."""
+
+    def settings_of(self, channel: int) -> ChannelSettings:
+        """Give a channel's settings, if it is clear which of the stated ones are its own."""
+        if len(self.channel_settings) != len(self.channel_names):
+            return ChannelSettings()
+        return self.channel_settings[channel]
 
     @property
     def part(self) -> str:

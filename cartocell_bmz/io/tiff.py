@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
@@ -17,6 +17,13 @@ import tifffile
 from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
+from cartocell_bmz.io.acquisition import (
+    ChannelSettings,
+    hours_from_interval,
+    hours_from_stamps,
+    milliseconds,
+    stated_number,
+)
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -49,6 +56,7 @@ def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
                 continue
             sizes = dict(zip(order, series.shape, strict=True))
             stated = _ome(tiff, index) if series.kind == "ome" else _imagej(tiff)
+            hours_at = stated.pop("hours_at")
             names = stated.get("channel_names", ())
             stated["channel_names"] = one_name_each(names, sizes.get("C", 1))
             files = (
@@ -63,6 +71,7 @@ def tiff_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
                         read_channel=partial(_read, path, index, order, step),
                         position=position,
                         time=time,
+                        time_h=hours_at(step),
                         spread_over=tuple(sorted(map(Path, files))),
                         **stated,
                     )
@@ -151,7 +160,11 @@ def _imagej(tiff: tifffile.TiffFile) -> dict[str, Any]:
         micrometres(pixel("YResolution"), metadata.get("yunit", unit)),
         micrometres(pixel("XResolution"), unit),
     )
-    return {"stated_voxel_size": voxel_size}
+    interval, time_unit = metadata.get("finterval"), metadata.get("tunit", "sec")
+    return {
+        "stated_voxel_size": voxel_size,
+        "hours_at": partial(hours_from_interval, interval=interval, unit=time_unit),
+    }
 
 
 def _ome(tiff: tifffile.TiffFile, number: int) -> dict[str, Any]:
@@ -169,7 +182,39 @@ def _ome(tiff: tifffile.TiffFile, number: int) -> dict[str, Any]:
         "channel_names": tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel")),
         "position_name": image.get("Name", ""),
         "top": top_of(heights["1"] - heights["0"] if {"0", "1"} <= set(heights) else None),
+        "channel_settings": _ome_channel_settings(pixels),
+        "hours_at": _ome_clock(pixels),
     }
+
+
+def _ome_channel_settings(pixels: ElementTree.Element) -> tuple[ChannelSettings, ...]:
+    settings = []
+    for index, channel in enumerate(pixels.findall("{*}Channel")):
+        plane = pixels.find(f"{{*}}Plane[@ExposureTime][@TheC='{index}']")
+        detector = channel.find("{*}DetectorSettings")
+        exposure, amplifier = ({} if e is None else e.attrib for e in (plane, detector))
+        settings.append(
+            ChannelSettings(
+                bit_depth=stated_number(pixels.get("SignificantBits")),
+                exposure_ms=milliseconds(
+                    exposure.get("ExposureTime"), exposure.get("ExposureTimeUnit", "s")
+                ),
+                gain=stated_number(amplifier.get("Voltage"))
+                or stated_number(amplifier.get("Gain")),
+            )
+        )
+    return tuple(settings)
+
+
+def _ome_clock(pixels: ElementTree.Element) -> Callable[[int], float | None]:
+    """Give each time point's hours by its first plane's stamp, or else by the stated interval."""
+    planes = pixels.findall("{*}Plane[@DeltaT][@TheZ='0'][@TheC='0']")
+    planes.sort(key=lambda plane: int(plane.get("TheT", 0)))
+    stamps = [float(plane.attrib["DeltaT"]) for plane in planes]
+    if len(set(stamps)) == int(pixels.get("SizeT", 1)):
+        return partial(hours_from_stamps, stamps=stamps, unit=planes[0].get("DeltaTUnit", "s"))
+    interval, unit = pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")
+    return partial(hours_from_interval, interval=interval, unit=unit)
 
 
 def _read(path: Path, number: int, axes: str, time: int, channel: int) -> Array:

@@ -11,6 +11,13 @@ import numpy as np
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
+from cartocell_bmz.io.acquisition import (
+    ChannelSettings,
+    hours_from_interval,
+    hours_from_stamps,
+    milliseconds,
+    stated_number,
+)
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -75,11 +82,32 @@ def czi_sources(path: Path) -> list[Source]:
                 position=position,
                 position_name=scene_names.get(str(scenes[index][0]), ""),
                 time=time,
+                time_h=_hours(axes, step),
+                channel_settings=tuple(map(_settings, axes.findall("Channels/Channel"))),
                 top=top_of(_rise(axes)),
             )
             for index, position in counted(len(scenes))
             for step, time in counted(len(ranges["T"]))
         ]
+
+
+def _hours(axes: ElementTree.Element, step: int) -> float | None:
+    if offsets := axes.findtext("T/Positions/List/Offsets"):
+        return hours_from_stamps(step, [float(offset) for offset in offsets.split()], "s")
+    return hours_from_interval(step, axes.findtext("T/Positions/Interval/Increment"), "s")
+
+
+def _settings(channel: ElementTree.Element) -> ChannelSettings:
+    gains = (
+        stated_number(channel.findtext(f"DetectorSettings/{name}"))
+        for name in ("Voltage", "Gain", "EMGain")
+    )
+    return ChannelSettings(
+        bit_depth=stated_number(channel.findtext("ComponentBitCount")),
+        exposure_ms=milliseconds(channel.findtext("ExposureTime"), "ns"),
+        gain=next(filter(None, gains), None),
+        light_power=stated_number(channel.findtext("LightSourcesSettings/*/Intensity")),
+    )
 
 
 def _rise(axes: ElementTree.Element) -> float:

@@ -21,13 +21,18 @@ class Doubt:
     """The chance that the cell is right."""
     unfamiliar: frozenset[int]
     """The cells in a part of the image that does not look like an outline stain."""
+    at_uncertain_spaces: frozenset[int]
+    """The cells that may be lumens, and those round a lumen that may be a cell."""
 
     @classmethod
     def in_table(cls, cells: pd.DataFrame) -> "Doubt":
         """Read back what `with_doubt` wrote."""
-        is_unfamiliar = cells["flags"].str.contains("unfamiliar_image")
+        unfamiliar, uncertain = (
+            frozenset(cells.loc[cells["flags"].str.contains(flag), "cell"])
+            for flag in ("unfamiliar_image", "uncertain_lumen")
+        )
         confidence = cells.set_index("cell")["confidence"].dropna().to_dict()
-        return cls(confidence, frozenset(cells.loc[is_unfamiliar, "cell"]))
+        return cls(confidence, unfamiliar, uncertain)
 
 
 def with_doubt(measured: Measurements[Array], doubt: Doubt) -> Measurements[Array]:
@@ -38,6 +43,7 @@ def with_doubt(measured: Measurements[Array], doubt: Doubt) -> Measurements[Arra
     marks = {
         "doubtful_cells": cells["confidence"] < DOUBTFUL_BELOW,
         "unfamiliar_image": is_unfamiliar.groupby(cells["cyst"]).transform("mean") >= 0.5,
+        "uncertain_lumen": cells["cell"].isin(doubt.at_uncertain_spaces),
     }
     for flag, marked in marks.items():
         add_flag(cells, marked, flag)

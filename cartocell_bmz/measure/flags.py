@@ -8,6 +8,14 @@ import pandas as pd
 BY_USER = "excluded_by_user"
 EXCLUDING = {
     BY_USER: "It was excluded in proofreading. `--keep` does not waive that.",
+    "duplicate_image": (
+        "Another file holds the very same image. Only the first copy is tested, and none if the "
+        "copies have different conditions."
+    ),
+    "odd_cell_size": (
+        "Its image's cells are implausibly large or small, or far from those of the other images. "
+        "The voxel size is probably wrong."
+    ),
     "unfamiliar_image": (
         "The image does not look like a stain of cell outlines, or most of its cells are doubtful."
     ),
@@ -22,7 +30,12 @@ EXCLUDING = {
     "second_layer": "Over 4 cells, and over 5% of all, lack an apical or a basal face.",
     "tube": "It is over 2.5 times as long as it is wide.",
 }
+OF_THE_FILE = ("duplicate_image", "odd_cell_size")
+"""`--keep all` is for unusual tissue, so these are waived only by name."""
 DOUBTFUL = {
+    "uncertain_lumen": (
+        "A space in it could be either a cell or a lumen, so its number of lumens may be wrong."
+    ),
     "doubtful_cells": "Some cell has a confidence under 0.5.",
     "grazes_edge": (
         "It only grazes the edge of the stack, or a part that was not imaged. Its volume is at "
@@ -51,7 +64,8 @@ def joined(flags: Iterable[str]) -> str:
 
 def reasons_to_exclude(flags: str, keep: Collection[str] = ()) -> list[str]:
     """List the flags that exclude a cyst, less those that the user chose to keep."""
-    waived = (EXCLUDING.keys() if "all" in keep else set(keep)) - {BY_USER}
+    waived = set(keep) | (EXCLUDING.keys() - set(OF_THE_FILE) if "all" in keep else set())
+    waived.discard(BY_USER)
     return [flag for flag in flags.split(SEPARATOR) if flag in EXCLUDING and flag not in waived]
 
 

@@ -15,6 +15,7 @@ _BACKGROUND_FROM_UM = 3.0
 _BACKGROUND_TO_UM = 15.0
 # In SDs of one voxel. A face averages some tens of voxels, so this is several standard errors.
 _NOISE_OF_A_FACE = 0.75
+FEWEST_GREY_LEVELS = 32
 _DETECTOR_BITS = (8, 10, 12, 14, 15, 16)
 
 
@@ -99,7 +100,11 @@ def saturation_level(channel: Array) -> float | None:
     near = top - 0.02 * (top - float(channel.min()))
     near_top = np.concatenate([plane[plane > near] for plane in channel if plane.max() >= near])
     at_top = np.count_nonzero(near_top == top)
-    return top if at_top >= 10 and 0 < len(near_top) - at_top < at_top else None
+    if at_top < 10 or at_top <= len(near_top) / 2:
+        return None
+    # In a mask, or with a few photons a voxel, every value is a pile.
+    sample = channel.ravel()[:: channel.size // 10_000 + 1]
+    return top if len(np.unique(sample)) >= FEWEST_GREY_LEVELS else None
 
 
 def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples:

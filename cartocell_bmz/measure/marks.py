@@ -28,6 +28,8 @@ class Mark(BaseModel):
     confidence: float | None = None
     """None if no network drew it."""
     is_unfamiliar: bool = False
+    is_at_uncertain_space: bool = False
+    """Whether it may be a lumen, or lines a lumen that may be a cell."""
     is_edited: bool = False
     """Whether the user changed its cyst."""
     verdict: Verdict = ""
@@ -45,7 +47,11 @@ Marks = Mapping[int, Mark]
 def marks_of(doubt: Doubt) -> dict[int, Mark]:
     """Give the marks of cells that nobody has looked at."""
     return {
-        cell: Mark(confidence=confidence, is_unfamiliar=cell in doubt.unfamiliar)
+        cell: Mark(
+            confidence=confidence,
+            is_unfamiliar=cell in doubt.unfamiliar,
+            is_at_uncertain_space=cell in doubt.at_uncertain_spaces,
+        )
         for cell, confidence in doubt.confidence.items()
     }
 
@@ -58,8 +64,10 @@ def groups_in(marks: Marks) -> dict[int, int]:
 def with_marks(measured: Measurements[Array], marks: Marks) -> Measurements[Array]:
     """Fill in the columns, flags and statuses that follow from the marks."""
     confidence = {n: mark.confidence for n, mark in marks.items() if mark.confidence is not None}
-    unfamiliar = [n for n, m in marks.items() if m.is_unfamiliar and m.verdict != "accepted"]
-    measured = with_doubt(measured, Doubt(confidence, frozenset(unfamiliar)))
+    unsettled = {cell: mark for cell, mark in marks.items() if mark.verdict != "accepted"}
+    unfamiliar = frozenset(cell for cell, mark in unsettled.items() if mark.is_unfamiliar)
+    uncertain = frozenset(cell for cell, mark in unsettled.items() if mark.is_at_uncertain_space)
+    measured = with_doubt(measured, Doubt(confidence, unfamiliar, uncertain))
     cysts, unmarked = measured.cysts, Mark()
     own = [
         [marks.get(cell, unmarked) for cell in cells]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cartocell_bmz.columns import Column
+from cartocell_bmz.columns import TIMES, Column
 from cartocell_bmz.polarity.features import FEATURES
 
 _IMAGE = Column("image", "The image's name, which its files in the results carry too.", "string")
@@ -25,7 +25,7 @@ def tables(groups: Sequence[str]) -> dict[str, list[Column]]:
     }
     return {
         "polarity": [
-            _IMAGE,
+            *(_IMAGE, *TIMES),
             Column("spheroid", "Its id in the label image. Empty if the image has none.", "Int64"),
             _CONDITION,
             Column("group", "The raters' if it has been rated, else the model's.", "string"),
@@ -66,7 +66,7 @@ def tables(groups: Sequence[str]) -> dict[str, list[Column]]:
             Column("share_high", "Its upper end."),
         ],
         "images": [
-            *(_IMAGE, _CONDITION),
+            *(_IMAGE, *TIMES, _CONDITION),
             Column("status", "`ok`, or `failed` if it could not be read or processed.", "string"),
             Column("reason", "Why it failed, and what to do.", "string"),
             Column("spheroid_count", "Spheroids in the image, with a group or not.", "Int64"),

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cartocell_bmz.measure import flags
+from cartocell_bmz.measure.doubt import Doubt
 
 _NOT_TO_MEND = {"cut_by_edge", "too_few_cells", "unfamiliar_image", flags.BY_USER}
-_CELL_FLAGS_NOT_TO_MEND = {"", "cut_by_edge", "grazes_edge", "unfamiliar_image"}
+_CELL_FLAGS_NOT_TO_MEND = {"", "cut_by_edge", "grazes_edge", "unfamiliar_image", "uncertain_lumen"}
 _STATUSES = ("excluded", "flagged", "ok")
 _WORTH_A_LOOK = 0.9
 _MOST_UNFLAGGED = 3
@@ -27,17 +28,17 @@ class Cyst:
     confidence: float
     suspects: dict[int, str]
     """The cells to look at, the most doubtful first, each with why."""
+    at_uncertain_spaces: frozenset[int]
+    """The cells that may be lumens, and those round a lumen that may be a cell."""
 
     @property
-    def places(self) -> list[int]:
-        """The suspects, after a 0 for the hole if the wall has one."""
-        return [0] * ("open_wall" in self.flags) + list(self.suspects)
-
-    @property
-    def rank(self) -> tuple[bool, bool, int, float]:
+    def rank(self) -> tuple[bool, bool, bool, int, float]:
         """Sorts first the cysts that most need a look, and last those that had one."""
         is_lost = bool(_NOT_TO_MEND.intersection(self.flags))
-        return bool(self.review), is_lost, _STATUSES.index(self.status), self.confidence
+        # A look at one space settles the lumen count, and with it whether the cyst is tested.
+        is_certain = not self.at_uncertain_spaces
+        status = _STATUSES.index(self.status)
+        return bool(self.review), is_lost, is_certain, status, self.confidence
 
 
 def cysts_in(cysts: pd.DataFrame, cells: pd.DataFrame, keep: Collection[str]) -> dict[int, Cyst]:
@@ -54,6 +55,7 @@ def cysts_in(cysts: pd.DataFrame, cells: pd.DataFrame, keep: Collection[str]) ->
             bool(is_edited),
             float(np.nan_to_num(confidence, nan=1)),
             _suspects(by_cyst[number]),
+            Doubt.in_table(by_cyst[number]).at_uncertain_spaces,
         )
         for number, status, found, review, is_edited, confidence in rows
         if number in by_cyst

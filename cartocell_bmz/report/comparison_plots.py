@@ -10,21 +10,24 @@ import pandas as pd
 from cartocell_bmz.columns import POLYGON_SIDES, label_of
 from cartocell_bmz.report.canvas import FAINT, Canvas, Panel, group_colour, shortened
 from cartocell_bmz.report.shapes import INK
+from cartocell_bmz.stats.design import Design
 
 _MOST_IN_A_LEGEND = 7
 
 
 def comparison_plot(
-    cysts: pd.DataFrame, features: Sequence[str], factor: str | None, *, paired: bool
+    cysts: pd.DataFrame, features: Sequence[str], design: Design
 ) -> tuple[Canvas, pd.DataFrame]:
     """Show every cyst as a small dot and every culture's mean as a large one."""
+    factor = design.factor
     keys = [factor, "condition"] if factor else ["condition"]
     has_cultures = "replicate" in cysts
     data = cysts[["image", "cyst", "status", *keys, *["replicate"] * has_cultures, *features]]
-    order = [pd.factorize(data[key])[0] for key in keys]
+    order = [design.codes(data, key) for key in keys]
     slot = np.unique(np.column_stack(order), axis=0, return_inverse=True)[1].ravel()
     names = [shortened(", ".join(row), 22) for row in data[keys].groupby(slot).first().to_numpy()]
-    culture, cultures = pd.factorize(data["replicate"] if has_cultures else np.zeros(len(data)))
+    cultures = design.groups(data, "replicate") if has_cultures else [""]
+    culture = design.codes(data, "replicate") if has_cultures else np.zeros(len(data), int)
     lane = (culture - (len(cultures) - 1) / 2) * 0.5 / len(cultures)
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(data)) / len(cultures)
 
@@ -53,7 +56,7 @@ def comparison_plot(
         for at, mean in means.groupby("slot")["y"].mean().items():
             canvas.line(*panel.at([at - 0.35, at + 0.35], [mean, mean]), INK, 1.2)
         if has_cultures:
-            for _, linked in means.groupby(["level", "culture"]) if paired else []:
+            for _, linked in [] if design.unpaired else means.groupby(["level", "culture"]):
                 canvas.line(*panel.at(linked["x"], linked["y"]), FAINT)
             colours = [group_colour(k) for k in means["culture"]]
             canvas.dots(*panel.at(means["x"], means["y"]), colours, 45, edge=0.6)

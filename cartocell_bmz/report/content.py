@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cartocell_bmz.report.views import CystView
-from cartocell_bmz.stats.experiment import Design
+from cartocell_bmz.stats.design import Design
 from cartocell_bmz.stats.inference import ALPHA
 
 
@@ -19,6 +19,8 @@ class Methods:
     engines: list[str]
     settings: dict[str, Any]
     has_time_series: bool
+    sheet_headers: dict[str, str]
+    """By our name for a column of the sample sheet, the user's other name for it."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Content:
     cells: pd.DataFrame
     tests: pd.DataFrame
     left_out: pd.DataFrame
+    acquisition: pd.DataFrame
+    cautions: list[str]
     views: dict[tuple[str, int], CystView]
     fields: dict[str, str]
     """Each image with several cysts, as a JPEG in base64."""

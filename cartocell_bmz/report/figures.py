@@ -1,6 +1,7 @@
 """Which figures an experiment gets, each with its caption and its source data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from cartocell_bmz.report.canvas import Canvas
 from cartocell_bmz.report.comparison_plots import comparison_plot, polygon_plot
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.maps import Projection, map_sheet
+from cartocell_bmz.report.selection import Selection
 from cartocell_bmz.stats.cartography import corner_shares, mapped_cells, scutoid_profiles
-from cartocell_bmz.stats.experiment import EXCLUDED_SHARE, is_excluded
+from cartocell_bmz.stats.exclusions import is_excluded
+from cartocell_bmz.stats.experiment import EXCLUDED_SHARE
 
 Drawn = Iterator[tuple[Figure, Canvas, pd.DataFrame]]
 
@@ -29,17 +32,25 @@ _SHEETS_UNASKED = 3
 
 def draw_figures(content: Content) -> Drawn:
     """Draw one figure at a time. Plots pool the cysts that are tested; maps show every cyst."""
-    cysts = content.cysts[content.cysts["status"] != "excluded"]
-    cells = content.cells[content.cells["cyst_status"] != "excluded"]
-    if len(cysts):
-        yield from _whole_cysts(content, cysts)
-    everything = content.cysts.assign(**{EXCLUDED_SHARE: is_excluded(content.cysts)})
-    if everything[EXCLUDED_SHARE].sum() and everything["condition"].nunique() > 1:
-        plot = comparison_plot(
-            everything, [EXCLUDED_SHARE], content.design.factor, paired=not content.design.unpaired
-        )
-        yield Figure("excluded", "cysts", "The share of cysts that were left out."), *plot
+    design = content.design
+    by_condition = ["condition", design.factor] if design.factor else ["condition"]
+    compared, split = (
+        Selection.of(content.cysts, columns, design, content.tests)
+        for columns in (by_condition, [content.split_by])
+    )
     features = _mapped_features(content)
+    for selection, drawn in (
+        (compared, _comparisons(content, compared.rows(content.cysts))),
+        (split, _polygons(content, split.rows(content.cysts))),
+        (split, _cell_plots(content, split.rows(content.cells), features)),
+    ):
+        for figure, canvas, data in drawn:
+            yield replace(figure, caption=figure.caption + selection.caption), canvas, data
+    yield from _maps(content, list(dict.fromkeys([*features, "scutoid"])))
+
+
+def _cell_plots(content: Content, cells: pd.DataFrame, features: list[str]) -> Drawn:
+    cells = cells[cells["cyst_status"] != "excluded"]
     for feature in features:
         yield from _cartography(content, cells, feature)
     profiles = scutoid_profiles(cells, content.split_by)
@@ -50,7 +61,6 @@ def draw_figures(content: Content) -> Drawn:
             cartography_plots.scutoid_plot(profiles),
             profiles,
         )
-    yield from _maps(content, list(dict.fromkeys([*features, "scutoid"])))
 
 
 def _mapped_features(content: Content) -> list[str]:
@@ -64,8 +74,8 @@ def _mapped_features(content: Content) -> list[str]:
     return list(dict.fromkeys([*content.mapped, *unasked]))
 
 
-def _whole_cysts(content: Content, cysts: pd.DataFrame) -> Drawn:
-    design = content.design
+def _comparisons(content: Content, everything: pd.DataFrame) -> Drawn:
+    design, cysts = content.design, everything[everything["status"] != "excluded"]
     wanted = dict.fromkeys([*design.primary, *content.findings["feature"], *_ALWAYS_COMPARED])
     features = [name for name in wanted if name in cysts and cysts[name].notna().any()]
     if len(cysts) > 1:
@@ -75,10 +85,19 @@ def _whole_cysts(content: Content, cysts: pd.DataFrame) -> Drawn:
             else "Bars are means."
         )
         shown = features[: max(_MOST_COMPARED, len(design.primary))]
-        plot = comparison_plot(cysts, shown, design.factor, paired=not design.unpaired)
+        plot = comparison_plot(cysts, shown, design)
         yield Figure("comparisons", "cysts", caption), *plot
-    caption = "Cells by their number of neighbours, averaged over cysts."
-    yield Figure("polygons", "cysts", caption), *polygon_plot(cysts, content.split_by)
+    everything = everything.assign(**{EXCLUDED_SHARE: is_excluded(everything)})
+    if everything[EXCLUDED_SHARE].sum() and everything["condition"].nunique() > 1:
+        plot = comparison_plot(everything, [EXCLUDED_SHARE], design)
+        yield Figure("excluded", "cysts", "The share of cysts that were left out."), *plot
+
+
+def _polygons(content: Content, cysts: pd.DataFrame) -> Drawn:
+    cysts = cysts[cysts["status"] != "excluded"]
+    if len(cysts):
+        caption = "Cells by their number of neighbours, averaged over cysts."
+        yield Figure("polygons", "cysts", caption), *polygon_plot(cysts, content.split_by)
 
 
 def _cartography(content: Content, cells: pd.DataFrame, feature: str) -> Drawn:
@@ -122,7 +141,8 @@ def _cartography(content: Content, cells: pd.DataFrame, feature: str) -> Drawn:
 def _maps(content: Content, features: list[str]) -> Drawn:
     """Map every cyst. The groups take turns, so that the first sheet shows each."""
     rows, top_is_last = content.cells.groupby(["image", "cyst"]).indices, content.top_is_last()
-    cysts = content.cysts.assign(left_out=content.cysts["status"] == "excluded")
+    cysts = content.design.in_order(content.cysts, content.split_by)
+    cysts = cysts.assign(left_out=cysts["status"] == "excluded")
     cysts = cysts.assign(
         turn=cysts.groupby([content.split_by, "left_out"], dropna=False).cumcount()
     )

@@ -12,6 +12,7 @@ from cartocell_bmz import columns
 from cartocell_bmz.measure import flags
 from cartocell_bmz.measure.doubt import UNFAMILIAR
 from cartocell_bmz.measure.marks import REFUSED
+from cartocell_bmz.report.acquisition import HEADINGS, settings_rows
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.templates import render, rows_of, with_verdicts
 from cartocell_bmz.stats.experiment import unit_of
@@ -38,8 +39,12 @@ def render_page(content: Content, figures: Sequence[Figure], figure_folder: Path
         findings=rows_of(tests.loc[content.findings.index]),
         unmoved_primary=rows_of(compared[(compared["family"] == "primary") & ~compared["differs"]]),
         appearing=rows_of(compared[~compared["differs"] & compared["changes"]]),
-        tested_count=int(compared["p"].notna().sum()),
-        untested_notes=list(compared.loc[compared["p"].isna(), "note"].unique()),
+        comparisons=rows_of(compared),
+        setting_headings=HEADINGS,
+        settings_rows=settings_rows(content.images, content.acquisition),
+        uncertain_lumen_count=int(
+            cysts.loc[cysts["review"] == "", "flags"].str.contains("uncertain_lumen").sum()
+        ),
         by_level=rows_of(tests[tests["differs"] & (tests["within"] != "")]),
         other_findings=rows_of(
             tests[tests["differs"] & (tests["within"] == "") & ~tests.index.isin(compared.index)]
@@ -128,6 +133,7 @@ def _gallery(content: Content) -> list[dict[str, Any]]:
         cards,
         key=lambda c: (
             "too_few_cells" in c["flags"],
+            "uncertain_lumen" not in c["flags"] or bool(c["review"]),
             _GALLERY_ORDER[c["status"]],
             c["confidence"] or 0,
             -len(c["flags"]),

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cartocell_bmz.io.ratings import REJECTED
 from cartocell_bmz.polarity.classify import FLAGS, SEPARATOR
+from cartocell_bmz.report.acquisition import HEADINGS, settings_rows
 from cartocell_bmz.report.content import Figure, Methods
 from cartocell_bmz.report.spheroid_views import CURVE_RADII
 from cartocell_bmz.report.templates import render, rows_of, with_verdicts
@@ -38,6 +39,8 @@ class PolarityContent:
     spheroids: pd.DataFrame
     shares: pd.DataFrame
     tests: pd.DataFrame
+    acquisition: pd.DataFrame
+    cautions: Sequence[str]
     groups: Sequence[str]
     rated_groups: Sequence[str]
     """Those that the rating page offers."""
@@ -82,8 +85,9 @@ def render_report(content: PolarityContent, figure_folder: Path) -> str:
         shares_figure=_SHARES if len(content.shares) else None,
         shares=_share_rows(content.shares),
         findings=rows_of(compared[compared["differs"]]),
-        tested_count=int(compared["p"].notna().sum()),
-        untested_notes=list(compared.loc[compared["p"].isna(), "note"].unique()),
+        comparisons=rows_of(compared),
+        setting_headings=HEADINGS,
+        settings_rows=settings_rows(content.images, content.acquisition),
         families={family: rows_of(rows) for family, rows in tests.groupby("family", sort=False)},
         test_names=sorted(set(tests.loc[tests["p"].notna(), "test"])),
         ungrouped=rows_of(spheroids[spheroids["group"] == ""]),

@@ -10,7 +10,8 @@ from skimage.segmentation import watershed
 from cartocell_bmz.grid import Array, VoxelSize, box_of, box_round, flat_steps
 from cartocell_bmz.segment.decode_paper import decode_biapy, decode_paper
 from cartocell_bmz.segment.fitted import fitted
-from cartocell_bmz.segment.lumens import enclosed, gaps_between_cells, rest_of_lumens
+from cartocell_bmz.segment.lumen_chance import enclosed_spaces
+from cartocell_bmz.segment.lumens import gaps_between_cells, rest_of_lumens
 from cartocell_bmz.segment.maps import OFFSETS, Maps
 from cartocell_bmz.segment.merge import owners_of
 from cartocell_bmz.segment.pieces import Pieces
@@ -22,34 +23,34 @@ _SMALLEST_TISSUE = 3000
 # Tissue averages over 0.9, and blurred noise that passes for it about 0.7.
 _LEAST_MEAN_REGION = 0.8
 _SMALLEST_CELL = 60
-_LIKELY_LUMEN = 0.2
+_LIKELY_LUMEN = 0.5
 _PEAK_SMOOTHING = 0.8
 _SEED_LEVEL = 0.3
 _DEPTH_IN_FLOODING = 0.3
 
 
 def decode_distance(maps: Maps, voxel_size: VoxelSize) -> Array:
-    """Flood from the peaks of the distance map, then join the pieces that make one cell."""
+    """Cut the tissue into cells, and clear those that are probably lumens."""
     is_tissue = maps["region"] > 0.5
     cells = np.zeros(is_tissue.shape, np.int32)
     if is_tissue.any():
         box = box_round([box_of(is_tissue)], _MARGIN, cells.shape)
-        cells[box] = _cells({name: maps[name][box].copy() for name in _USED}, voxel_size)
+        maps = {name: maps[name][box].copy() for name in _USED}
+        found = candidate_cells(maps, voxel_size)
+        for space in list(enclosed_spaces(found, maps)):
+            if space.lumen_chance > _LIKELY_LUMEN:
+                found[space.box][space.inside] = 0
+        cells[box] = found
     return cells
 
 
-def _cells(maps: Maps, voxel_size: VoxelSize) -> Array:
+def candidate_cells(maps: Maps, voxel_size: VoxelSize) -> Array:
+    """Flood from the peaks of the distance map, then join the pieces that make one cell."""
     pieces = flooded(maps)
-    inside = np.flatnonzero(pieces)
     owners = owners_of(Pieces.of(pieces, maps), fitted("one_cell"))
-    ids = owners[pieces.take(inside)]
-    sizes, lumen = (np.bincount(ids, w, len(owners)) for w in (None, maps["lumen"].take(inside)))
-    # A lumen as small as a cell looks much like one, so less than an even chance will do.
-    is_suspect = lumen > _LIKELY_LUMEN * sizes
-    if is_suspect.any():
-        owners[np.isin(owners, enclosed((owners * is_suspect[owners]).take(pieces), maps))] = 0
+    sizes = np.bincount(owners[pieces[pieces > 0]], minlength=len(owners))
     # A piece of region with no core is haze or debris, not part of some distant cell.
-    tissue = (owners > 0).take(pieces)
+    tissue = pieces > 0
     cells = (owners * (sizes >= _SMALLEST_CELL)[owners]).take(pieces)
     return fill_to_nearest(cells, tissue | gaps_between_cells(tissue, maps), voxel_size)
 

@@ -17,6 +17,7 @@ from cartocell_bmz.segment.crops import Crop, Field
 from cartocell_bmz.segment.prepare import BYTES_PER_WORKING_VOXEL, is_featureless
 from cartocell_bmz.segment.resample import resample_labels
 
+_ROW_LENGTH = 3
 _FEWEST_CELLS = 4
 _MOST_THREADS = 4
 
@@ -28,7 +29,7 @@ def segment_field(field: Field, decode: Decode, threads: int = 1) -> tuple[Array
     """Give cell ids on the image's grid, a row of doubt for each, and the count of strays."""
     shape = field.channels[0].shape
     labels, count, strays = np.zeros(shape, np.uint16), 0, 0
-    rows = [np.zeros((0, 2))]
+    rows = [np.zeros((0, _ROW_LENGTH))]
 
     def segment(tightest: Crop) -> tuple[Box, Array, Array, int]:
         for crop in tightest.ever_wider():
@@ -62,7 +63,7 @@ def _cluster_cells(crop: Crop, is_drawn: bool, decode: Decode) -> tuple[Array, A
     stack, own, working = crop.stack(), crop.objects, crop.shape
     cells = np.zeros(working, np.int32)
     if is_featureless(stack):
-        return cells, np.zeros((1, 2)), 0
+        return cells, np.zeros((1, _ROW_LENGTH)), 0
     cells[crop.window], doubt = decode(stack)
     if is_drawn:
         cells = _within_outlines(cells, own)

@@ -3,14 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import Array, box_round, boxes_of, flat_steps, grown
+from cartocell_bmz.grid import Array, flat_steps
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.segment.maps import Maps
 
 _SMALLEST_LUMEN, _LARGE_LUMEN = 8, 20_000
 _TRACE_OF_LUMEN, _NO_WALL, _MUCH_LUMEN = 0.03, 0.3, 0.4
 _SMALLEST_PATCHES = 3000
-_FACE_DEPTH, _LEAST_OUTER_FACE = 2, 0.05
 _LARGEST_GAP = 200
 _FAINTEST_LINING = 0.4
 
@@ -26,19 +25,6 @@ def rest_of_lumens(tissue: Array, maps: Maps) -> Array:
     spaces, _ = ndimage.label(is_open)
     sizes, lumen = (np.bincount(spaces[is_open], w) for w in (None, maps["lumen"][is_open]))
     return np.asarray(((sizes > _LARGE_LUMEN) & (lumen > _MUCH_LUMEN * sizes)).take(spaces))
-
-
-def enclosed(pieces: Array, maps: Maps) -> list[int]:
-    """List the pieces that, like a lumen, have no free outer face."""
-    found = []
-    for piece, tight in boxes_of(pieces).items():
-        box = box_round([tight], _FACE_DEPTH, pieces.shape)
-        own = pieces[box] == piece
-        around = grown(own, np.full(3, _FACE_DEPTH)) & ~own
-        is_outside = maps["region"][box][around] + maps["lumen"][box][around] < 0.5
-        if is_outside.sum() <= _LEAST_OUTER_FACE * is_outside.size:
-            found.append(piece)
-    return found
 
 
 def gaps_between_cells(tissue: Array, maps: Maps) -> Array:

@@ -23,6 +23,7 @@ from cartocell_bmz.segment.detect import (
     objects_from_outlines,
 )
 from cartocell_bmz.segment.field import segment_field
+from cartocell_bmz.segment.lumen_chance import at_uncertain_spaces
 from cartocell_bmz.segment.mirror_images import without_mirror_images
 from cartocell_bmz.segment.prepare import check_voxel_size, working_shape
 from cartocell_bmz.segment.resample import resampled_shape
@@ -134,7 +135,8 @@ def _find_imaged_cells(
     is_mostly_wrong = model.judge is model and attempt.right_cells < DOUBTFUL_BELOW * len(rows)
     is_unfamiliar = (rows[:, 1] > 0.5) | (is_mostly_wrong and not is_given)
     unfamiliar = frozenset((np.flatnonzero(is_unfamiliar) + 1).tolist())
-    doubt = Doubt(dict(enumerate(rows[:, 0].tolist(), start=1)), unfamiliar)
+    confidences = dict(enumerate(rows[:, 0].tolist(), start=1))
+    doubt = Doubt(confidences, unfamiliar, attempt.at_uncertain_spaces)
     notes = _notes(objects, cells, strays, voxel_size, cell_size, part.corner)
     if is_mostly_wrong:
         notes.insert(0, _MOSTLY_WRONG)
@@ -159,7 +161,8 @@ class _Attempt:
     objects: Array
     cells: Array
     rows: Array
-    """For each cell from 1, its confidence and how unfamiliar the image is there."""
+    """For each cell from 1: its confidence, how unfamiliar the image is there, and 1 if it is at an
+    uncertain space."""
     strays: int
     saw_unfamiliar: bool
 
@@ -167,6 +170,10 @@ class _Attempt:
     def right_cells(self) -> float:
         """How many are expected to be right."""
         return float(self.rows[:, 0].sum())
+
+    @property
+    def at_uncertain_spaces(self) -> frozenset[int]:
+        return frozenset((np.flatnonzero(self.rows[:, 2]) + 1).tolist())
 
     def sure_diameters(self, voxel_size: VoxelSize) -> Array:
         voxels = Runs.of(self.cells).voxel_counts(len(self.rows) + 1)[1:]
@@ -183,7 +190,8 @@ def _segment(field: Field, model: Model, known: Look | None) -> _Attempt:
         if model.judge is not model:
             maps = model.judge.probabilities(stack)
         is_unfamiliar.append(looks_unfamiliar(stack, maps))
-        return cells, doubt_of_cells(cells, maps, stack)
+        rows = [doubt_of_cells(cells, maps, stack), at_uncertain_spaces(cells, maps)]
+        return cells, np.column_stack(rows)
 
     cells, rows, strays = segment_field(field, decode, model.threads)
     return _Attempt(field.objects, cells, rows, strays, any(is_unfamiliar))

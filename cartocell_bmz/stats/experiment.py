@@ -1,7 +1,6 @@
 """All the tests of one experiment, corrected by family."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,11 @@ from cartocell_bmz.stats.cartography import (
     binned,
     mapped_cells,
 )
+from cartocell_bmz.stats.confounders import Difference, withheld
+from cartocell_bmz.stats.design import Design
+from cartocell_bmz.stats.exclusions import is_excluded
 from cartocell_bmz.stats.inference import Finding
-from cartocell_bmz.stats.nested import Units, compare, contrasts, interaction, unit_means
+from cartocell_bmz.stats.nested import Sides, Units, compare, contrasts, interaction, unit_means
 
 EXCLUDED_SHARE = "excluded_share"
 SHARE_OF = "share_of_"
@@ -37,19 +39,6 @@ _GRADIENTS = ("height_um", "apical_area_um2", "basal_area_um2", "volume_um3", "s
 _KEYS = ["feature", "group_a", "group_b", "within", "family"]
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Design:
-    """What is compared with what. Features are columns of the cysts' table."""
-
-    features: Sequence[str]
-    primary: Sequence[str] = ()
-    control: str | None = None
-    factor: str | None = None
-    unpaired: bool = False
-    as_in_paper: bool = False
-    quartiles: bool = False
 
 
 def usual_features(cysts: pd.DataFrame, mapped: Sequence[str] = ()) -> list[str]:
@@ -74,9 +63,9 @@ def run_tests(
 ) -> pd.DataFrame:
     """Give the table of `tests.csv`.
 
-    `cysts` has `condition`, `status` and the features; optionally `replicate`, the design's factor,
-    and `specimen`, which is equal for rows that are not independent. The paper's tests for trend
-    need `cells`.
+    `cysts` has `condition`, `status` and the features; optionally `replicate`, the columns that
+    the design names, and `specimen`, which is equal for rows that are not independent. The paper's
+    tests for trend need `cells`.
     """
     table = _corrected(cysts, design, cells, ("ok", "flagged"))
     if (cysts["status"] == "flagged").any() and len(table):
@@ -90,10 +79,14 @@ def run_tests(
 def _corrected(
     cysts: pd.DataFrame, design: Design, cells: pd.DataFrame | None, statuses: Sequence[str]
 ) -> pd.DataFrame:
-    rows = list(_group_rows(cysts, design, statuses)) if len(cysts) else []
-    if design.as_in_paper and cells is not None:
-        rows += _trend_rows(cells[cells["cyst_status"].isin(statuses)], design)
-    table = pd.DataFrame(rows, columns=[*_KEYS, "unit", *Finding.__dataclass_fields__])
+    rows = []
+    if len(cysts):
+        tests = _Tests(cysts, design, statuses)
+        rows = tests.rows()
+        if design.as_in_paper and cells is not None:
+            rows += _trend_rows(cells[cells["cyst_status"].isin(statuses)], design, tests)
+    names = [*_KEYS, "unit", "confounded_by", *Finding.__dataclass_fields__]
+    table = pd.DataFrame(rows, columns=names)
     table["p_adjusted"] = np.nan
     for family, tested in table.dropna(subset="p").groupby("family"):
         adjust = inference.holm if family == "primary" else inference.benjamini_hochberg
@@ -109,24 +102,22 @@ def _corrected(
     return table.sort_values("family", key=lambda family: family != "primary", kind="stable")
 
 
-def is_excluded(cysts: pd.DataFrame) -> Array:
-    """Give 1 for an excluded cyst and 0 for the others; NaN for debris, which is no cyst."""
-    is_debris = cysts["flags"].str.contains("too_few_cells") if "flags" in cysts else False
-    return np.where(is_debris, np.nan, cysts["status"] == "excluded")
+def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> tuple[Units, Units]:
+    """Give the units for the tests over all levels of the second factor, and for those by level.
 
-
-def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> Units:
-    specimen = (
-        cysts["specimen"] if "specimen" in cysts else pd.Series(range(len(cysts)), cysts.index)
-    )
-    unit = cysts["replicate"] if unit_of(cysts, design) == "culture" else specimen
-    if design.unpaired:
-        unit = pd.Series(list(zip(cysts["condition"], unit, strict=True)), cysts.index)
-    level = cysts[design.factor] if design.factor else ""
-    keys = pd.DataFrame(
-        {"condition": cysts["condition"], "level": level, "unit": unit, "specimen": specimen}
-    )
-    names = list(dict.fromkeys([*design.primary, *design.features]))
+    The two differ only where that factor is time.
+    """
+    specimen = pd.factorize(cysts["specimen"])[0] if "specimen" in cysts else np.arange(len(cysts))
+    unit = pd.factorize(cysts["replicate"])[0] if unit_of(cysts, design) == "culture" else specimen
+    condition, same = design.codes(cysts, "condition"), np.zeros(len(cysts), int)
+    codes = {
+        "condition": condition,
+        "level": design.codes(cysts, design.factor) if design.factor else same,
+        "time": design.codes(cysts, design.time) if design.time else same,
+        "unit": unit + len(cysts) * condition if design.unpaired else unit,
+        "specimen": specimen,
+    }
+    names = _features(design)
     values = (
         cysts.reindex(columns=names).astype(float).where(cysts["status"].isin(statuses), axis=0)
     )
@@ -134,55 +125,119 @@ def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> Unit
         values.loc[cysts["flags"].str.contains("cut_by_edge"), "cell_count"] = np.nan
     if EXCLUDED_SHARE in names:
         values[EXCLUDED_SHARE] = is_excluded(cysts)
-    return Units.of(keys, values)
+    values = values.join(cysts[[confounder.column for confounder in design.confounders]])
+    if design.factor and design.factor == design.time:
+        return Units.of(codes | {"level": same}, values), Units.of(codes | {"time": same}, values)
+    units = Units.of(codes, values)
+    return units, units
 
 
-def _group_rows(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> Iterator[Row]:
-    units, unit = _units(cysts, design, statuses), unit_of(cysts, design)
-    conditions, levels = units.conditions, units.levels
+def _features(design: Design) -> list[str]:
+    return list(dict.fromkeys([*design.primary, *design.features]))
 
-    def row(
-        feature: str, family: str, names: Sequence[str], found: Finding, within: str = ""
-    ) -> Row:
-        keys = [feature, *names, within, family]
-        return dict(zip(_KEYS, keys, strict=True)) | {"unit": unit} | vars(found)
 
-    def test(feature: str, a: Any, b: Any) -> Finding:
-        """Compare two parts of a feature's (condition, level, unit) array, given their indices."""
-        cube = units.means[feature]
+class _Tests:
+    """The tests between the groups of one table of cysts."""
+
+    def __init__(self, cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> None:
+        self._design, self._unit = design, unit_of(cysts, design)
+        self._features = _features(design)
+        self._overall, self._by_level = _units(cysts, design, statuses)
+        self._conditions = design.groups(cysts, "condition")
+        self._levels = design.groups(cysts, design.factor) if design.factor else []
+        # A control whose every image failed has no cyst, and the others can still be compared.
+        self._control = design.control if design.control in self._conditions else None
+
+    def rows(self) -> list[Row]:
+        """Give every test, feature by feature."""
+        rows: list[Row] = []
+        for a, b in contrasts(self._conditions, self._control):
+            rows += self._between_conditions(a, b)
+            if len(self._levels) > 1:
+                rows += self._within_levels(a, b)
+        for a, b in contrasts(self._levels, None):
+            groups = [self._by_level.where(level=level) for level in (a, b)]
+            names = self._levels[a], self._levels[b]
+            sides = Sides(self._by_level, groups, "condition")
+            rows += self._compared(sides, names, f"between {self._design.factor}")
+        rows += self._gradients()
+        return sorted(rows, key=lambda row: self._features.index(row["feature"]))
+
+    def _between_conditions(self, a: int, b: int) -> Iterator[Row]:
+        sides = Sides(self._overall, [self._overall.where(condition=c) for c in (a, b)], "level")
+        for row in self._compared(sides, (self._conditions[a], self._conditions[b]), "features"):
+            yield row | {"family": "primary"} if row["feature"] in self._design.primary else row
+
+    def _within_levels(self, a: int, b: int) -> Iterator[Row]:
+        """Compare two conditions at each level, and each later level's effect with the first's."""
+        units, names = self._by_level, (self._conditions[a], self._conditions[b])
+
+        def sides_at(*levels: int) -> Sides:
+            groups = [
+                np.concatenate([units.where(condition=c, level=level) for level in levels])
+                for c in (a, b)
+            ]
+            return Sides(units, groups, "level")
+
+        for level, name in enumerate(self._levels):
+            yield from self._compared(sides_at(level), names, f"within {self._design.factor}", name)
+        for first, later in contrasts(self._levels, self._levels[0]):
+            sides = sides_at(first, later)
+            differences = self._differences(sides_at(first)) + self._differences(sides_at(later))
+            within = f"{self._levels[later]} against {self._levels[first]}"
+            for feature in self._features if len(sides.strata) == 2 else []:
+                found = interaction(*sides.means(feature))
+                row = _row(feature, names, within, "interaction", self._unit, found)
+                yield row | withheld(feature, differences)
+
+    def _gradients(self) -> Iterator[Row]:
+        for code, condition in enumerate(self._conditions):
+            sides = Sides(self._overall, [self._overall.where(condition=code)], "level")
+            for feature in self._features:
+                if feature.startswith("gradient_"):
+                    found = inference.one_sample_t(unit_means(*sides.means(feature)))
+                    yield _row(feature, (condition, ""), "", "gradients", self._unit, found)
+
+    def _compared(
+        self, sides: Sides, names: tuple[str, str], family: str, within: str = ""
+    ) -> Iterator[Row]:
+        differences = self._differences(sides)
+        for feature in self._features:
+            row = _row(feature, names, within, family, self._unit, self._test(sides, feature))
+            yield row | withheld(feature, differences)
+
+    def _test(self, sides: Sides, feature: str) -> Finding:
+        a, b = sides.means(feature)
         if feature == EXCLUDED_SHARE or feature.startswith(SHARE_OF):
-            floor = _sampling_error(*((cube[part], units.counts[part]) for part in (a, b)))
-            return compare(cube[a], cube[b], is_share=unit == "cyst", least_error=floor)
-        if design.as_in_paper:
-            return inference.papers_choice(unit_means(cube[a]), unit_means(cube[b]))
-        return compare(cube[a], cube[b])
+            floor = _sampling_error(*zip((a, b), sides.counts(), strict=True))
+            return compare(a, b, is_share=self._unit == "cyst", least_error=floor)
+        if self._design.as_in_paper:
+            return inference.papers_choice(unit_means(a), unit_means(b))
+        return compare(a, b)
 
-    for feature, cube in units.means.items():
-        family = "primary" if feature in design.primary else "features"
-        for a, b in contrasts(conditions, design.control):
-            names = conditions[a], conditions[b]
-            yield row(feature, family, names, test(feature, a, b))
-            for k, level in enumerate(levels if len(levels) > 1 else []):
-                yield row(
-                    feature,
-                    f"within {design.factor}",
-                    names,
-                    test(feature, (a, [k]), (b, [k])),
-                    level,
-                )
-            for first, later in contrasts(levels, levels[0]):
-                found = interaction(cube[a, [first, later]], cube[b, [first, later]])
-                yield row(
-                    feature, "interaction", names, found, f"{levels[later]} against {levels[first]}"
-                )
-        for a, b in contrasts(levels, None):
-            found = test(feature, np.s_[:, a], np.s_[:, b])
-            yield row(feature, f"between {design.factor}", (levels[a], levels[b]), found)
-        if feature.startswith("gradient_"):
-            for condition, table in zip(conditions, cube, strict=True):
-                yield row(
-                    feature, "gradients", (condition, ""), inference.one_sample_t(unit_means(table))
-                )
+    def _differences(self, sides: Sides) -> list[Difference]:
+        """Find the settings of the microscope in which the two groups differ."""
+
+        def means(column: str) -> Finding:
+            a, b = sides.means(column)
+            if self._design.as_in_paper:
+                return inference.welch_t(unit_means(a), unit_means(b))
+            return compare(a, b)
+
+        found = (each.difference(means(each.column)) for each in self._design.confounders)
+        return [difference for difference in found if difference]
+
+    def differences_between(self, a: str, b: str) -> list[Difference]:
+        """Do the same for two conditions."""
+        groups = [self._overall.where(condition=self._conditions.index(name)) for name in (a, b)]
+        return self._differences(Sides(self._overall, groups, "level"))
+
+
+def _row(
+    feature: str, names: tuple[str, str], within: str, family: str, unit: str, found: Finding
+) -> Row:
+    keys = dict(zip(_KEYS, [feature, *names, within, family], strict=True))
+    return keys | {"unit": unit, "confounded_by": ""} | vars(found)
 
 
 def _sampling_error(*groups: tuple[Array, Array]) -> float:
@@ -196,17 +251,9 @@ def _sampling_error(*groups: tuple[Array, Array]) -> float:
     return float(np.sqrt(sum((ones + 1) * (n - ones + 1) / (n + 2) ** 3 for ones, n in counted)))
 
 
-def _trend_rows(cells: pd.DataFrame, design: Design) -> Iterator[Row]:
+def _trend_rows(cells: pd.DataFrame, design: Design, tests: _Tests) -> Iterator[Row]:
     """The paper's tests along ordered bins. They count every cell as independent."""
-
-    def row(feature: str, a: str, b: str, found: Finding) -> Row:
-        return (
-            dict(zip(_KEYS, [feature, a, b, "", "trends"], strict=True))
-            | {"unit": "cell"}
-            | vars(found)
-        )
-
-    conditions = list(cells["condition"].unique())
+    conditions = design.groups(cells, "condition")
     for condition, own in cells.dropna(subset=["scutoid", "z_position", "xy_position"]).groupby(
         "condition"
     ):
@@ -214,20 +261,21 @@ def _trend_rows(cells: pd.DataFrame, design: Design) -> Iterator[Row]:
             found = inference.chi_square_trend(
                 binned(own[axis], POSITION_BINS), own["scutoid"].to_numpy(int) == 1
             )
-            yield row(f"scutoid over {axis}", str(condition), "", found)
+            yield _row(f"scutoid over {axis}", (str(condition), ""), "", "trends", "cell", found)
     if design.control is not None and design.control not in conditions:
         return
-    for feature in PAPER_FEATURES:
-        mapped = mapped_cells(cells, feature, "condition", quartiles=design.quartiles)
-        for a, b in contrasts(conditions, design.control):
+    for a, b in contrasts(conditions, design.control):
+        names = conditions[a], conditions[b]
+        both = design.at_shared_times(cells[cells["condition"].isin(names)])
+        differences = tests.differences_between(*names)
+        for feature in PAPER_FEATURES:
+            mapped = mapped_cells(both, feature, "condition", quartiles=design.quartiles)
             for band, name in enumerate(BANDS):
-                own = mapped[
-                    mapped["group"].isin([conditions[a], conditions[b]]) & (mapped["band"] == band)
-                ]
-                is_b = (own["group"] == conditions[b]).to_numpy(bool)
+                own = mapped[mapped["band"] == band]
                 found = inference.chi_square_trend(
-                    binned(own["elevation_deg"], ELEVATION_BINS), is_b
+                    binned(own["elevation_deg"], ELEVATION_BINS),
+                    (own["group"] == names[1]).to_numpy(bool),
                 )
-                yield row(
-                    f"{feature} band {name} over elevation", conditions[a], conditions[b], found
-                )
+                tested = f"{feature} band {name} over elevation"
+                row = _row(tested, names, "", "trends", "cell", found)
+                yield row | withheld(feature, differences)

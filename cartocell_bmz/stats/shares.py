@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cartocell_bmz.stats.design import Design
 from cartocell_bmz.stats.inference import one_sample_t, wilson
 
 
-def group_shares(spheroids: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
+def group_shares(spheroids: pd.DataFrame, groups: Sequence[str], design: Design) -> pd.DataFrame:
     """Give the table of `shares.csv`, from `condition`, `group` and, optionally, `replicate`."""
+    if "replicate" in spheroids:
+        spheroids = design.in_order(spheroids, "replicate")
+    spheroids = design.in_order(spheroids, "condition")
     rows = [
         {"condition": condition, "group": group} | row
         for condition, own in spheroids.groupby("condition", sort=False)
@@ -29,7 +33,7 @@ def _rows(spheroids: pd.DataFrame, group: str) -> Iterator[dict[str, Any]]:
 
     whole, cultures = counted(spheroids, ""), []
     if "replicate" in spheroids:
-        cultures = [counted(own, name) for name, own in spheroids.groupby("replicate")]
+        cultures = [counted(own, name) for name, own in spheroids.groupby("replicate", sort=False)]
     if len(cultures) > 1:
         # Cultures weigh the same. Their scatter widens the interval, and never narrows it.
         found = one_sample_t(np.array([culture["share"] for culture in cultures]))

@@ -1,15 +1,17 @@
 """The polarity work on one image, from its file to its record and its files' bytes."""
 
 import hashlib
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from cartocell_bmz.batch.acquisition import describe_channel
 from cartocell_bmz.batch.records import Record, stored
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.columns import as_declared
 from cartocell_bmz.errors import CartoCellError
-from cartocell_bmz.grid import VoxelSize, nearest_voxels
+from cartocell_bmz.grid import Array, VoxelSize, nearest_voxels
 from cartocell_bmz.io.labels import encode_labels
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.polarity.columns import tables
@@ -42,13 +44,18 @@ def survey_of(source: Source, settings: ImageSettings) -> Survey:
     """Read a stack, and find and measure its spheroids."""
     indices, voxel_size = read_roles(source, settings)
     raw = {role: source.read_channel(index) for role, index in indices.items()}
+    return _surveyed(raw, voxel_size, settings)
+
+
+def _surveyed(raw: Mapping[str, Array], voxel_size: VoxelSize, settings: ImageSettings) -> Survey:
     return survey(raw, voxel_size, middle=settings.middle_plane, whole_frame=settings.whole_frame)
 
 
 def classified(source: Source, record: Record, classifier: Classifier) -> dict[str, bytes]:
     """Fill in the record, and give the content of the image's files by kind."""
     indices, voxel_size = read_roles(source, record.settings)
-    found, groups = survey_of(source, record.settings), classifier.description.groups
+    raw = {role: source.read_channel(index) for role, index in indices.items()}
+    found, groups = _surveyed(raw, voxel_size, record.settings), classifier.description.groups
     rows = spheroid_rows(found, classifier.vote, groups)
     mark = mark_of(record.source_sha256, record.position, record.time)
     for row in rows:
@@ -71,6 +78,10 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
     labels, frame = found.labels(), found.part.box[1:]
     on_pixels = np.zeros(source.shape[1:], labels.dtype)
     on_pixels[frame] = nearest_voxels(labels, on_pixels[frame].shape)
+    record.channels = {
+        index + 1: describe_channel(source, index, role, raw[role][:, on_pixels > 0].ravel())
+        for role, index in indices.items()
+    }
     files = {
         "labels": encode_labels(on_pixels[None], voxel_size),
         "overlay": draw_outlines(found, labels),

@@ -1,27 +1,36 @@
 """From a polarity results folder's records and ratings to its tables, report and rating page."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from cartocell_bmz.batch.acquisition import acquisition_table, of_polarity_groups, with_confounders
 from cartocell_bmz.batch.design import Study, plan_study
 from cartocell_bmz.batch.polarity import tables as build
 from cartocell_bmz.batch.polarity.ratings import Ratings, kept_ratings, take_in
 from cartocell_bmz.batch.records import Record, Run
 from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.suspect_files import add_notes, duplicates, fingerprint
+from cartocell_bmz.batch.times import TIME_COLUMNS
 from cartocell_bmz.batch.validity import check_still_valid, methods_of
 from cartocell_bmz.columns import as_declared
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.ratings import group_named
 from cartocell_bmz.io.tables import write_csv
 from cartocell_bmz.polarity import columns
+from cartocell_bmz.report.cautions import cautions
 from cartocell_bmz.report.polarity_page import PolarityContent, render_rating_page, render_report
+from cartocell_bmz.report.selection import Selection
 from cartocell_bmz.report.share_plot import draw_shares
 from cartocell_bmz.stats.shares import group_shares
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,34 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
     """Write all that follows from the records, and give the `images.csv` table."""
     assert run.model
     read = read_experiment(results, run, new_ratings)
-    spheroids, declared = read.spheroids, columns.tables(run.model.groups)
-    shares = group_shares(spheroids[spheroids["group"] != ""], read.groups)
-    tables = {"tests": build.share_tests(spheroids, read.groups, read.study)}
-    extra = [column for column in read.study.sheet_columns.values() if column != "condition"]
+    study, declared = read.study, columns.tables(run.model.groups)
+    copies = duplicates(read.records, {r.image: fingerprint(r) for r in read.records}, read.images)
+    add_notes(read.images, copies)
+    places = {record.image: range(1, len(record.channel_names) + 1) for record in read.records}
+    acquisition = acquisition_table(read.records, read.images, places)
+    spheroids, confounders = with_confounders(
+        study.for_comparing(build.without_copies(read.spheroids, copies)),
+        of_polarity_groups(acquisition),
+        run.settings.ignore_difference,
+    )
+    design = replace(study.design, confounders=confounders)
+    pooled = design.at_shared_times(spheroids[spheroids["group"] != ""])
+    shares = group_shares(pooled, read.groups, design)
+    tables = {
+        "tests": build.share_tests(spheroids, read.groups, design),
+        "acquisition": acquisition,
+    }
+    counted = spheroids[spheroids["spheroid"].notna() & ~spheroids["image"].isin(copies)]
+    counted = counted.assign(reason=np.where(counted["group"] == "", "they got no group", ""))
+    images, suspects = study.for_comparing(read.images), {"duplicate_image": copies}
+    warnings = cautions(images, counted, "spheroids", tables["tests"], design, suspects)
+    for warning in warnings:
+        _log.warning("%s", warning)
+    extra = [column for column in study.sheet_columns.values() if column != "condition"]
     for name, table in (("images", read.images), ("polarity", spheroids), ("shares", shares)):
-        tables[name] = as_declared(declared[name], table)
+        tables[name] = as_declared(
+            declared[name], table.drop(columns=[*TIME_COLUMNS], errors="ignore")
+        )
         for column in reversed(extra if name != "shares" else []):
             tables[name].insert(
                 tables[name].columns.get_loc("condition") + 1, column, table[column]
@@ -74,9 +105,10 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
     files.begin()
     results.write_run(run)
     for name, table in tables.items():
-        write_csv(results.table(name), table)
+        write_csv(results.table(name), study.with_times(table))
     if len(shares):
-        draw_shares(shares, read.groups).save(results.figures / "shares")
+        shown = Selection.of(shares, ["condition"], replace(design, time=None), tables["tests"])
+        draw_shares(shown.rows(shares), read.groups).save(results.figures / "shares")
         write_csv(results.figures / "shares.csv", tables["shares"])
     shuffled = build.in_rating_order(spheroids)
     unseen = shuffled[~shuffled["was_trained_on"].astype(bool)]
@@ -87,6 +119,8 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
         spheroids=spheroids,
         shares=tables["shares"],
         tests=tables["tests"],
+        acquisition=acquisition,
+        cautions=warnings,
         groups=read.groups,
         rated_groups=_own_groups(run) or run.model.groups,
         shuffled=shuffled,

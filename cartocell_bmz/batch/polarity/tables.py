@@ -1,7 +1,7 @@
 """A polarity experiment's tables, rebuilt from the records, the sample sheet and the ratings."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -13,6 +13,7 @@ from cartocell_bmz.io.ratings import REJECTED
 from cartocell_bmz.polarity.classify import HOLLOW_GROUPS, SEPARATOR
 from cartocell_bmz.polarity.columns import key_of
 from cartocell_bmz.stats.agreement import consensus
+from cartocell_bmz.stats.design import Design
 from cartocell_bmz.stats.experiment import SHARE_OF, run_tests
 
 _NO_SPHEROID = "No spheroid was found. If there are some, check the voxel size and --channels."
@@ -41,10 +42,7 @@ def image_table(records: Sequence[Record], study: Study) -> pd.DataFrame:
                 "notes": " ".join(record.notes),
             }
         )
-    order = [row.values["condition"] for row in study.rows.values()] or [ONE_CONDITION]
-    return pd.DataFrame(rows).sort_values(
-        "condition", key=lambda column: column.map(order.index), kind="stable", ignore_index=True
-    )
+    return study.design.in_order(pd.DataFrame(rows), "condition").reset_index(drop=True)
 
 
 def spheroid_table(records: Sequence[Record], images: pd.DataFrame, study: Study) -> pd.DataFrame:
@@ -53,14 +51,8 @@ def spheroid_table(records: Sequence[Record], images: pd.DataFrame, study: Study
     for record in records:
         own = pd.DataFrame(record.tables.get("polarity", {})).to_dict("records")
         for row, view in zip(own, record.spheroid_views, strict=True):
-            # Cysts are not tracked, so a position over time is one specimen.
-            specimen = (
-                f"{record.source}/{record.position}"
-                if record.time
-                else f"{record.image}/{row['spheroid']}"
-            )
             known = {"image": record.image, "was_trained_on": record.was_trained_on}
-            rows.append(row | known | {"view": view, "specimen": specimen})
+            rows.append(row | known | {"view": view, "specimen": record.specimen(row["spheroid"])})
         if not own:
             rows.append({"image": record.image, "reason": record.reason or _NO_SPHEROID})
     table = pd.DataFrame(rows)
@@ -108,6 +100,14 @@ def with_ratings(spheroids: pd.DataFrame, ratings: Ratings, groups: Sequence[str
     return spheroids.assign(**pd.DataFrame(settled, spheroids.index, names))
 
 
+def without_copies(spheroids: pd.DataFrame, copies: Mapping[str, str]) -> pd.DataFrame:
+    """Take the group from the spheroids of these images, and give each image's sentence as why."""
+    spheroids, is_copy = spheroids.copy(), spheroids["image"].isin(copies)
+    spheroids.loc[is_copy, ["group", "group_from", "status"]] = "", "", "excluded"
+    spheroids.loc[is_copy, "reason"] = spheroids["image"].map(copies)
+    return spheroids
+
+
 def in_rating_order(spheroids: pd.DataFrame) -> pd.DataFrame:
     """Shuffle the classified spheroids, always alike. Those that trained the model come last."""
     classified = spheroids[spheroids["model_group"].fillna("") != ""]
@@ -115,11 +115,9 @@ def in_rating_order(spheroids: pd.DataFrame) -> pd.DataFrame:
     return classified.assign(lot=lots).sort_values(["was_trained_on", "lot"])
 
 
-def share_tests(spheroids: pd.DataFrame, groups: Sequence[str], study: Study) -> pd.DataFrame:
+def share_tests(spheroids: pd.DataFrame, groups: Sequence[str], design: Design) -> pd.DataFrame:
     """Compare each group's share between conditions, culture by culture if there are any."""
     grouped = spheroids[spheroids["group"] != ""]
     shares = {f"{SHARE_OF}{key_of(group)}": grouped["group"] == group for group in groups}
-    design = replace(study.design, features=list(shares))
-    if design.control not in set(grouped["condition"]):
-        design = replace(design, control=None)
+    design = replace(design, features=list(shares))
     return run_tests(grouped.assign(**shares), design).replace({"unit": {"cyst": "spheroid"}})

@@ -1,0 +1,109 @@
+"""What a reader must know to judge the verdict. Each caution is shown beside it, and logged."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from cartocell_bmz.errors import listed
+from cartocell_bmz.stats.design import Design
+from cartocell_bmz.stats.exclusions import UnequalLoss, unequal_losses
+from cartocell_bmz.stats.nested import MOST_GROUPS_IN_PAIRS
+
+_MOST_OF_A_KIND = 5
+_FIXES = {
+    "duplicate_image": "Copies of an image are not tested. Remove them, or correct the sheet.",
+    "odd_cell_size": (
+        "The voxel size is probably wrong, so those cysts are not tested. Correct it in the sample "
+        "sheet or, if it is right, give --keep odd_cell_size."
+    ),
+}
+_LARGE_ONES_ARE_CUT = (
+    "Large cysts are cut most often, so sizes in {0} read too small, and a true difference may be "
+    "hidden. Image deeper and wider."
+)
+_OTHER_BIAS = "What remains of {0} may not be typical of it, so the effects may be biased."
+
+
+def cautions(
+    images: pd.DataFrame,
+    objects: pd.DataFrame,
+    noun: str,
+    tests: pd.DataFrame,
+    design: Design,
+    suspect_files: Mapping[str, Mapping[str, str]],
+) -> list[str]:
+    """Give the cautions on an experiment, the most serious first.
+
+    Parameters
+    ----------
+    images, tests
+        The tables of those names.
+    objects
+        Each cyst or spheroid, which `noun` names, with its `condition` and the `reason` for which
+        it is not tested, or an empty text.
+    suspect_files
+        By flag, a sentence on each image that it keeps out of the tests.
+    """
+    failures = images.assign(reason=images["status"].map({"ok": "", "failed": "they failed"}))
+    return [
+        *_on_losses(unequal_losses(objects, design), noun),
+        *_on_losses(unequal_losses(failures, design), "images"),
+        *_on_settings(tests),
+        *(
+            " ".join([*list(dict.fromkeys(sentences.values()))[:_MOST_OF_A_KIND], _FIXES[flag]])
+            for flag, sentences in suspect_files.items()
+            if sentences
+        ),
+        *_on_times(images[images["status"] == "ok"], design),
+        *_on_many_conditions(design.groups(objects, "condition"), design),
+    ]
+
+
+def _on_losses(losses: list[UnequalLoss], noun: str) -> Iterator[str]:
+    # With many conditions, one that lost much would be named once for each of the others.
+    worst = list({loss.conditions[0]: loss for loss in reversed(losses)}.values())
+    worst.sort(key=lambda loss: -loss.gap)
+    for loss in worst[:_MOST_OF_A_KIND]:
+        more, fewer = (
+            f"{lost} of {total} ({lost / total:.0%}) in {name}"
+            for name, lost, total in zip(loss.conditions, loss.lost, loss.out_of, strict=True)
+        )
+        which = "The reason" if loss.is_only_that_reason else "The main reason"
+        bias = _LARGE_ONES_ARE_CUT if loss.reason == "cut_by_edge" else _OTHER_BIAS
+        yield (
+            f"Unequal shares of the {noun} were left out: {more}, against {fewer}. "
+            f"{which}: {loss.reason.rstrip('.')}. {bias.format(loss.conditions[0])}"
+        )
+    if others := [loss.conditions[0] for loss in worst[_MOST_OF_A_KIND:]]:
+        yield f"Many {noun} were left out in {listed(others)} too."
+
+
+def _on_settings(tests: pd.DataFrame) -> Iterator[str]:
+    causes = tests.loc[tests["confounded_by"] != "", "confounded_by"]
+    if len(causes):
+        settings = list(dict.fromkeys(causes.str.split(";").explode()))
+        yield (
+            f"The groups were not imaged alike ({listed(settings).replace('_', ' ')}), so there is "
+            f"no p for {len(causes)} of the tests. If you know that a difference does not matter, "
+            f"give --ignore-difference {settings[0]}."
+        )
+
+
+def _on_times(images: pd.DataFrame, design: Design) -> Iterator[str]:
+    if not design.time or not len(images):
+        return
+    times, shared = design.groups(images, design.time), design.shared_times(images)
+    if len(shared) < len(times):
+        yield (
+            "The conditions were not filmed at the same times. Two conditions are compared only "
+            f"at the times that they share, and figures that pool times use the {len(shared)} of "
+            f"{len(times)} that all share."
+        )
+
+
+def _on_many_conditions(conditions: list[str], design: Design) -> Iterator[str]:
+    if len(conditions) > MOST_GROUPS_IN_PAIRS and design.control not in conditions:
+        yield (
+            f"With {len(conditions)} conditions, each is compared only with the first, "
+            f"{conditions[0]}. Give --control to choose another."
+        )

@@ -1,0 +1,63 @@
+"""Settings of the microscope that would pass for biology if two groups differed in them."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cartocell_bmz.choices import AcquisitionSetting
+from cartocell_bmz.stats.inference import Finding
+
+
+@dataclass(frozen=True)
+class Confounder:
+    """One setting, as a column of numbers beside the features.
+
+    Each group's mean of it is taken as a feature's would be. So a setting may change from one
+    culture or age to the next, as long as it changes alike in the groups that are compared.
+    """
+
+    setting: AcquisitionSetting
+    label: str
+    """What it is, such as `the exposure of channel 2`."""
+    affects: str
+    """A regular expression that finds the features which depend on it."""
+    share: float = 0
+    """How far two means may differ, as a share of the larger."""
+    amount: float = 0
+    """How far they may differ in any case."""
+    shown: Callable[[float], str] | None = "{:.3g}".format
+    """Writes a mean with its unit; None if the number would tell a reader nothing."""
+
+    @property
+    def column(self) -> str:
+        """The name of its column, which no feature and no column of a sheet can have."""
+        return f"setting: {self.label}"
+
+    def difference(self, means: Finding) -> "Difference | None":
+        """Describe how two groups differ in it, if they do."""
+        a, b = means.mean_a, means.mean_b
+        if math.isnan(a - b) or math.isclose(a, b, rel_tol=self.share, abs_tol=self.amount):
+            return None
+        values = f" ({self.shown(b)} against {self.shown(a)})" if self.shown else ""
+        return Difference(self, self.label + values)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A setting that differs between the two groups of a test."""
+
+    confounder: Confounder
+    text: str
+
+
+def withheld(feature: str, differences: Sequence[Difference]) -> dict[str, object]:
+    """Give the changes to a feature's row of `tests.csv`: none, unless a difference affects it."""
+    causes = [each for each in differences if re.search(each.confounder.affects, feature)]
+    if not causes:
+        return {}
+    texts = dict.fromkeys(cause.text for cause in causes)
+    return dict.fromkeys(("p", "effect_low", "effect_high"), math.nan) | {
+        "confounded_by": ";".join(dict.fromkeys(cause.confounder.setting for cause in causes)),
+        "note": f"Not tested, since the images differ in {' and in '.join(texts)}.",
+    }

@@ -1,0 +1,52 @@
+"""What is compared with what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from cartocell_bmz.grid import Array
+from cartocell_bmz.stats.confounders import Confounder
+
+
+@dataclass(frozen=True)
+class Design:
+    """The comparisons of one experiment. Features are columns of the cysts' table."""
+
+    features: Sequence[str]
+    primary: Sequence[str] = ()
+    control: str | None = None
+    factor: str | None = None
+    unpaired: bool = False
+    as_in_paper: bool = False
+    quartiles: bool = False
+    time: str | None = None
+    """The column that is equal for frames at the same time of their movies. It may be `factor`."""
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By column, the order of its values in tests and figures."""
+    confounders: Sequence[Confounder] = ()
+
+    def groups(self, table: pd.DataFrame, column: str) -> list[str]:
+        """List the values that a column has, in order."""
+        present = dict.fromkeys(table[column].dropna().unique())
+        ordered = [name for name in self.orders.get(column, ()) if name in present]
+        return list(dict.fromkeys([*ordered, *present]))
+
+    def codes(self, table: pd.DataFrame, column: str) -> Array:
+        """Give each row the place of its value among the `groups`; -1 if it has none."""
+        codes: Array = pd.Index(self.groups(table, column)).get_indexer(table[column])
+        return codes
+
+    def in_order(self, table: pd.DataFrame, column: str) -> pd.DataFrame:
+        """Sort a table's rows by their group."""
+        return table.iloc[self.codes(table, column).argsort(kind="stable")]
+
+    def shared_times(self, table: pd.DataFrame) -> list[str]:
+        """List the times at which every condition of the table has a row."""
+        assert self.time
+        conditions = table.groupby(self.time)["condition"].nunique()
+        return [t for t in self.groups(table, self.time) if conditions[t] == conditions.max()]
+
+    def at_shared_times(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Keep the rows that can be pooled over time without favouring a longer movie."""
+        return table[table[self.time].isin(self.shared_times(table))] if self.time else table
