@@ -153,16 +153,16 @@ def environment(folder, *requirements):
 def cysts():
     """Time the paper's recipe, BiaPy and `predict`. The first two, being slow, get one copy."""
     package, image = kept("paper.zip", paper_package), copies(1) / "0.tif"
-    ours = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, runs=3)
+    ours = analysed("predict", copies(CYSTS), *workloads.OPTIONS_FOR_COPIES, runs=3)
     run = timed(sys.executable, HERE / "paper_recipe.py", image, package)
     print(f"(a) The paper's recipe on one cyst, start included: {run}")
     recipe, cells = print_stages(run, PaperUNet(), len(CORES))
     print(f"    {recipe:.1f} s a cyst without the start; {cells} cells")
     print(f"(c) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
     print_against(ours, recipe)
-    our_stages("predict", copies(CYSTS), *workloads.VOXEL_SIZE)
+    our_stages("predict", copies(CYSTS), *workloads.OPTIONS_FOR_COPIES)
     for option in ("--precision=float32", "--engine=onnxruntime"):
-        run = analysed("predict", copies(CYSTS), *workloads.VOXEL_SIZE, option)
+        run = analysed("predict", copies(CYSTS), *workloads.OPTIONS_FOR_COPIES, option)
         print(f"(c) with {option}: {run}")
         print_against(run, recipe)
 
@@ -206,7 +206,9 @@ def field():
 
 def scaling():
     """Time ten times the cysts."""
-    few, many = (analysed("predict", copies(n), *workloads.VOXEL_SIZE) for n in (CYSTS, 10 * CYSTS))
+    few, many = (
+        analysed("predict", copies(n), *workloads.OPTIONS_FOR_COPIES) for n in (CYSTS, 10 * CYSTS)
+    )
     print(f"{10 * CYSTS} copies: {many}, {many.seconds / few.seconds:.1f} times as long as {CYSTS}")
 
 
@@ -222,8 +224,10 @@ def start():
     with tempfile.TemporaryDirectory() as folder:
         environment(Path(folder), HERE.parent)
         command = ["env", f"XDG_CACHE_HOME={folder}/cache", Path(folder, "bin", "cartocell-bmz")]
-        first = analysed("predict", copies(1), *workloads.VOXEL_SIZE, command=command)
-        later = analysed("predict", copies(1), *workloads.VOXEL_SIZE, command=command, runs=3)
+        first = analysed("predict", copies(1), *workloads.OPTIONS_FOR_COPIES, command=command)
+        later = analysed(
+            "predict", copies(1), *workloads.OPTIONS_FOR_COPIES, command=command, runs=3
+        )
         seconds = []
         for _ in range(5):
             begun = time.perf_counter()

@@ -15,7 +15,8 @@ from cartocell_bmz.simulate.field import simulate_field
 from cartocell_bmz.simulate.spheroid_imaging import Batch, Scene, image_scene
 
 CYST_KIND = "real" if real_data.CYST.exists() else "simulated"
-VOXEL_SIZE = ["--voxel-size", *map(str, WORKING_VOXEL_SIZE)]
+OPTIONS_FOR_COPIES = ["--voxel-size", *map(str, WORKING_VOXEL_SIZE), "--keep", "duplicate_image"]
+"""Copies would otherwise be left out of the tests and figures, and so cost less than cysts do."""
 
 
 def copies(folder, count):
