@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 # ONNX Runtime reports to the network unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 if TYPE_CHECKING:
     from cartocell_bmz.api import (

@@ -100,9 +100,20 @@ _CELL_FEATURES = [
     _count("lateral_neighbours", "Cells with which it shares a wall."),
     _count("apical_neighbours", "Lateral neighbours whose apical faces meet its own."),
     _count("basal_neighbours", "Lateral neighbours whose basal faces meet its own."),
-    _count("scutoid_candidate", "1 if its apical and basal neighbours differ, else 0."),
-    _count("scutoid", "1 if it takes part in a four-cell swap of neighbours, else 0."),
-    _count("transitions", "For a scutoid, neighbours at only one of its two faces; else 0."),
+    _count(
+        "scutoid_candidate",
+        "1 if it is a scutoid, or has a neighbour at one face only across a wall as wide as a "
+        "scutoid's, else 0. Empty when `scutoid` is.",
+    ),
+    _count(
+        "scutoid",
+        "1 if it takes part in a four-cell swap of neighbours whose walls are wider than a tenth "
+        "of the cell size, else 0. Empty if the cyst's cells are under 8 z steps across.",
+    ),
+    _count(
+        "transitions",
+        "The neighbours that it gains or loses in such swaps. Empty when `scutoid` is.",
+    ),
     Column("clustering", "Share of its neighbour pairs that are linked, apically or basally."),
     Column("betweenness", "Shortest paths through it on that graph, over ordered pairs."),
 ]

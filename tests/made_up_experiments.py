@@ -24,7 +24,7 @@ def stains(cells, seed=0):
     walls = tissue & (ndimage.maximum_filter(cells, 3) != ndimage.minimum_filter(cells, 3))
     apical = tissue & ndimage.binary_dilation(ndimage.binary_fill_holes(tissue) & ~tissue)
     actin = 100 + 100 * tissue + 700 * walls + 2000 * apical
-    nuclei = 100 + 3000 * (tissue & ~walls)
+    nuclei = 100 + 1200 * (tissue & ~walls)
     return rng.poisson(np.stack([actin, nuclei]) * rng.normal(1, 0.01)).astype(np.uint16)
 
 

@@ -122,6 +122,19 @@ def test_another_voxel_size_leaves_nothing_to_test(tmp_path, tests):
     assert findings(tmp_path / "out") == []
     verdict = beside_the_verdict(tmp_path / "out")
     assert "Nothing could be tested" in verdict and "z step (2 µm against 1 µm)" in verdict
+    assert "Scutoids are left empty" in verdict
+
+
+def test_channels_are_matched_by_name_and_other_names_are_pointed_out(tmp_path):
+    def named(*names, order=1):
+        return lambda path, image, grid: as_usual(
+            path, image[::order], grid, Channel={"Name": names}
+        )
+
+    tests = experiment(tmp_path, named("Actin", "DAPI"), named("Hoechst", "actin", order=-1))
+    assert findings(tmp_path / "out") == [] and tests.loc[INTENSITY, "p"] > 0.05
+    assert tests.loc["mean_ch2_mean_intensity", "note"] == "There is no value to test in b."
+    assert "channel 3 (Hoechst) is not in a" in beside_the_verdict(tmp_path / "out")
 
 
 def test_unnamed_channels_are_not_compared_if_the_sheet_has_the_outlines_in_another(tmp_path):

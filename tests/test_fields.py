@@ -93,7 +93,7 @@ def test_a_crop_that_cuts_tissue_is_widened():
     objects[1:4, 1:4, 22:28] = 1
 
     def slabs(stack):
-        return (stack > 0.5) * (1 + np.arange(stack.shape[2]) // 5), np.zeros((99, 2))
+        return (stack > 0.5) * (1 + np.arange(stack.shape[2]) // 5), np.zeros((99, 3))
 
     cells, _, _ = segment_field(Field([image], objects, tuple, is_drawn=False), slabs)
     np.testing.assert_array_equal(cells > 0, image > 0)
@@ -107,7 +107,7 @@ def test_over_65535_cells_keep_distinct_ids(tmp_path):
 
     def a_cell_a_voxel(stack):
         ids = np.arange(1, stack.size + 1).reshape(stack.shape)
-        return (stack > 0.5) * ids, np.zeros((stack.size + 1, 2))
+        return (stack > 0.5) * ids, np.zeros((stack.size + 1, 3))
 
     cells, _, _ = segment_field(Field([image], objects, tuple, is_drawn=False), a_cell_a_voxel)
     cc.write_labels(tmp_path / "a.tif", cc.as_image(cells, (1, 1, 1)))
@@ -115,8 +115,8 @@ def test_over_65535_cells_keep_distinct_ids(tmp_path):
 
 
 def test_time_points_of_one_cyst_are_one_unit(tmp_path, sample):
-    for name in "ab":
-        series = np.stack([sample.cells] * 3)
+    for name, cells in (("a", sample.cells), ("b", sample.cells[::-1])):
+        series = np.stack([cells] * 3)
         metadata = {"axes": "TZYX", "spacing": 0.7, "unit": "um"}
         tifffile.imwrite(
             tmp_path / f"{name}.tif", series, imagej=True, resolution=(2, 2), metadata=metadata

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import spheroids
 import tifffile
+from made_up_experiments import beside_the_verdict, write
 from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
@@ -317,3 +318,35 @@ def test_rating_blind_in_chromium(cli, results, tmp_path, browser):
     assert "95.7% of 23 agree" in browser.find_element(By.ID, "checked").text
     assert len(browser.find_elements(By.CSS_SELECTOR, ".card polyline")) == 4 * 23
     assert browser.get_log("browser") == []
+
+
+def test_movies_copies_and_clipping_make_no_change_of_polarity(
+    tmp_path, cli, spheroid_stack, write_spheroid
+):
+    """Every spheroid turns from regular to inverse at its third time point."""
+    for number, length in enumerate([2, 2, 2, 4, 4, 4]):
+        frames = [spheroid_stack(GROUPS[time >= 2], number) for time in range(length)]
+        write(
+            tmp_path / "in" / f"{'ab'[length > 2]}_{number}.tif",
+            np.stack(frames),
+            "TCZYX",
+            (1.5, 0.4, 0.4),
+            TimeIncrement=3600,
+        )
+    shutil.copy(tmp_path / "in" / "a_0.tif", tmp_path / "in" / "a_9.tif")
+    roles, out = "basolateral=1,apical=2,actin=3,nuclei=4", tmp_path / "out"
+    options = ["--channels", roles, "--pattern", "{condition}_*"]
+    assert cli("polarity", tmp_path / "in", "-o", out, *options).code == 0
+    tests, spheroids = (pd.read_csv(out / f"{name}.csv") for name in ("tests", "polarity"))
+    assert (tests["effect"] == 0).all() and (tests["n_a"] == 3).all()
+    assert set(spheroids.query("time_h >= 2")["group"]) == {"inverse"}
+    assert set(pd.read_csv(out / "shares.csv").query("group == 'inverse'")["share"]) == {0}
+    assert "a_9_t001 is a copy of a_0_t001" in beside_the_verdict(out)
+
+    for number in range(6):
+        stack = spheroid_stack("regular", number).copy()
+        if number >= 3:
+            stack[1] = stack[1].clip(0, np.quantile(stack[1], 0.97).astype(stack.dtype))
+        write_spheroid(tmp_path / "stills" / f"{'ab'[number >= 3]}_{number}.tif", stack)
+    cli("polarity", tmp_path / "stills", "-o", tmp_path / "clipped", *options)
+    assert set(pd.read_csv(tmp_path / "clipped" / "tests.csv")["confounded_by"]) == {"saturation"}

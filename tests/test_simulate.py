@@ -19,7 +19,9 @@ def test_cells_are_whole_and_fill_the_tissue(kind):
     assert label(cells, connectivity=1).max() == cells.max() >= 8
     assert not (cells > 0)[lumens > 0].any()
     np.testing.assert_array_equal(ndimage.binary_fill_holes(cells > 0), (cells > 0) | (lumens > 0))
-    assert (lumens.max() == 0) == (kind in ("solid", "embryo", "egg-chamber", "sheet"))
+    assert (lumens.max() == 0) == (
+        kind in ("solid", "small-solid", "embryo", "egg-chamber", "sheet")
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

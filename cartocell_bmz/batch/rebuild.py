@@ -91,7 +91,8 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     counted = cysts.assign(reason=exclusion_reasons(cysts, run.settings))
     # Debris is no cyst, and the files that are suspect have cautions of their own.
     counted = counted[~counted["reason"].isin(["too_few_cells", *suspects])]
-    warnings = cautions(images, counted, "cysts", tables["tests"], design, suspects)
+    stains = tables["acquisition"].assign(stain=_channel_labels(tables["acquisition"]))
+    warnings = cautions(images, counted, "cysts", tables["tests"], stains, design, suspects)
     for warning in warnings:
         _log.warning("%s", warning)
 
@@ -132,6 +133,11 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     write_bytes(results.report, render_page(content, figures, results.figures).encode())
     files.finish()
     return tables["images"]
+
+
+def _channel_labels(acquisition: pd.DataFrame) -> list[str]:
+    first_names = acquisition.groupby("channel")["name"].first()
+    return [f"channel {n} ({first_names[n] or 'unnamed'})" for n in acquisition["channel"]]
 
 
 def _specimens(cysts: pd.DataFrame, run: Run) -> list[str]:

@@ -22,8 +22,10 @@ _FAR, _FAR_WITH_OTHER_VOXELS = 2.0, 1.4
 def fingerprint(record: Record) -> str | None:
     """Sum up what was measured, which is the same for a copy in any format. None if nothing was."""
     table = record.tables.get("cells") or record.tables.get("polarity") or {}
+    if not table.get("cell") and not any(table.get("model_group", ())):
+        return None
     values = [column for name, column in table.items() if name != "key"]
-    return hashlib.sha256(repr(values).encode()).hexdigest() if any(values) else None
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def duplicates(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from cartocell_bmz.errors import listed
+from cartocell_bmz.measure.scutoids import TOO_COARSE_FOR_SCUTOIDS
 from cartocell_bmz.stats.design import Design
 from cartocell_bmz.stats.exclusions import UnequalLoss, unequal_losses
 from cartocell_bmz.stats.nested import MOST_GROUPS_IN_PAIRS
@@ -29,6 +30,7 @@ def cautions(
     objects: pd.DataFrame,
     noun: str,
     tests: pd.DataFrame,
+    stains: pd.DataFrame,
     design: Design,
     suspect_files: Mapping[str, Mapping[str, str]],
 ) -> list[str]:
@@ -41,6 +43,8 @@ def cautions(
     objects
         Each cyst or spheroid, which `noun` names, with its `condition` and the `reason` for which
         it is not tested, or an empty text.
+    stains
+        The `condition` and a `stain` for each channel of each image.
     suspect_files
         By flag, a sentence on each image that it keeps out of the tests.
     """
@@ -54,6 +58,8 @@ def cautions(
             for flag, sentences in suspect_files.items()
             if sentences
         ),
+        *_on_stains(stains, design),
+        *_on_coarse_images(images),
         *_on_times(images[images["status"] == "ok"], design),
         *_on_many_conditions(design.groups(objects, "condition"), design),
     ]
@@ -87,6 +93,20 @@ def _on_settings(tests: pd.DataFrame) -> Iterator[str]:
             f"no p for {len(causes)} of the tests. If you know that a difference does not matter, "
             f"give --ignore-difference {settings[0]}."
         )
+
+
+def _on_stains(stains: pd.DataFrame, design: Design) -> Iterator[str]:
+    conditions, lacking = design.groups(stains, "condition"), []
+    for stain, having in stains.groupby("stain", sort=False)["condition"].agg(set).items():
+        if others := [name for name in conditions if name not in having]:
+            lacking.append(f"{stain} is not in {listed(others, 3)}")
+    if lacking:
+        yield f"The conditions have different channels: {'; '.join(lacking[:_MOST_OF_A_KIND])}."
+
+
+def _on_coarse_images(images: pd.DataFrame) -> Iterator[str]:
+    if count := images["notes"].str.contains(TOO_COARSE_FOR_SCUTOIDS, regex=False).sum():
+        yield f"{TOO_COARSE_FOR_SCUTOIDS} That holds in {count} of {len(images)} images."
 
 
 def _on_times(images: pd.DataFrame, design: Design) -> Iterator[str]:

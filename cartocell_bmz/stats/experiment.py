@@ -1,6 +1,7 @@
 """All the tests of one experiment, corrected by family."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -203,7 +204,11 @@ class _Tests:
     ) -> Iterator[Row]:
         differences = self._differences(sides)
         for feature in self._features:
-            row = _row(feature, names, within, family, self._unit, self._test(sides, feature))
+            found = self._test(sides, feature)
+            counts = zip(names, (found.n_a, found.n_b), strict=True)
+            if empty := [name for name, count in counts if not count]:
+                found = replace(found, note=f"There is no value to test in {' or '.join(empty)}.")
+            row = _row(feature, names, within, family, self._unit, found)
             yield row | withheld(feature, differences)
 
     def _test(self, sides: Sides, feature: str) -> Finding:

@@ -88,7 +88,8 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
     counted = spheroids[spheroids["spheroid"].notna() & ~spheroids["image"].isin(copies)]
     counted = counted.assign(reason=np.where(counted["group"] == "", "they got no group", ""))
     images, suspects = study.for_comparing(read.images), {"duplicate_image": copies}
-    warnings = cautions(images, counted, "spheroids", tables["tests"], design, suspects)
+    stains = acquisition.rename(columns={"role": "stain"})
+    warnings = cautions(images, counted, "spheroids", tables["tests"], stains, design, suspects)
     for warning in warnings:
         _log.warning("%s", warning)
     extra = [column for column in study.sheet_columns.values() if column != "condition"]
