@@ -20,6 +20,7 @@ import cartocell_bmz as cc
 from cartocell_bmz.io.acquisition import ChannelSettings
 from cartocell_bmz.io.images import list_sources
 from cartocell_bmz.io.nikon import channel_settings_in
+from cartocell_bmz.measure.intensity import saturation_level
 
 INTENSITY, POLARITY = "mean_ch1_mean_intensity", "mean_ch1_polarity"
 
@@ -101,6 +102,16 @@ def test_a_difference_in_acquisition_is_no_finding(
 
     cli("report", out, "--ignore-difference", setting)
     assert feature in findings(out)
+
+
+@pytest.mark.parametrize("photons", [2, 20, 2000])
+def test_clipping_is_found_at_any_level_and_noise_is_not_taken_for_it(photons):
+    rng = np.random.default_rng(0)
+    stack = rng.poisson(photons * rng.gamma(2, size=(30, 60, 60))).astype(np.uint16)
+    ceiling = int(np.quantile(stack, 0.9))
+    assert saturation_level(stack.clip(0, ceiling)) == ceiling
+    assert saturation_level(stack) is None
+    assert saturation_level((stack > ceiling // 4) * np.uint16(1000)) is None
 
 
 def test_a_true_change_in_brightness_is_found(tmp_path):

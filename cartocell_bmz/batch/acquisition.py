@@ -11,7 +11,7 @@ from cartocell_bmz import columns
 from cartocell_bmz.batch.records import ChannelRecord, Record
 from cartocell_bmz.grid import Array
 from cartocell_bmz.io.source import Source
-from cartocell_bmz.measure.intensity import FEWEST_GREY_LEVELS, saturation_level
+from cartocell_bmz.measure.intensity import saturation_level
 from cartocell_bmz.stats.confounders import Confounder
 
 OUTLINES = "outlines"
@@ -20,7 +20,7 @@ _EVERY_FEATURE = ""
 _VOXEL_SHARE, _SETTING_SHARE, _BITS = 0.1, 0.02, 0.05
 _CLIPPED_FOR_INTENSITIES, _CLIPPED_FOR_GROUPS, _CLIPPED_FOR_SHAPES = 0.002, 0.02, 0.05
 """Shares of the tissue's voxels. docs/comparing-fairly.md has what they do to the values."""
-_LEAST_STRETCH = 16
+_LEAST_STRETCH, _FEWEST_GREY_LEVELS = 16, 32
 _CLEARLY_DEEPER = 0.2
 
 
@@ -34,7 +34,7 @@ def describe_channel(source: Source, index: int, role: str, tissue: Array) -> Ch
         record.saturated_share = float(np.mean(tissue == saturation_level(tissue[None])))
     if tissue.size and tissue.dtype.kind in "ui":
         levels = np.unique(tissue[:: tissue.size // 10_000 + 1])[:-1].astype(np.int64)
-        step = int(np.gcd.reduce(np.diff(levels))) if len(levels) >= FEWEST_GREY_LEVELS else 1
+        step = int(np.gcd.reduce(np.diff(levels))) if len(levels) >= _FEWEST_GREY_LEVELS else 1
         record.value_step = step if step >= _LEAST_STRETCH else 1
     return record
 

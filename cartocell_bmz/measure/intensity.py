@@ -15,7 +15,8 @@ _BACKGROUND_FROM_UM = 3.0
 _BACKGROUND_TO_UM = 15.0
 # In SDs of one voxel. A face averages some tens of voxels, so this is several standard errors.
 _NOISE_OF_A_FACE = 0.75
-FEWEST_GREY_LEVELS = 32
+_FEWEST_GREY_LEVELS, _NEAR_THE_TOP, _SMALLEST_PILE = 8, 0.02, 10
+_MOST_SAMPLED = 20_000
 _DETECTOR_BITS = (8, 10, 12, 14, 15, 16)
 
 
@@ -97,14 +98,15 @@ def saturation_level(channel: Array) -> float | None:
     top = float(channel.max())
     if top + 1 in [2**bits for bits in _DETECTOR_BITS]:
         return top
-    near = top - 0.02 * (top - float(channel.min()))
-    near_top = np.concatenate([plane[plane > near] for plane in channel if plane.max() >= near])
-    at_top = np.count_nonzero(near_top == top)
-    if at_top < 10 or at_top <= len(near_top) / 2:
+    levels = np.unique(channel.ravel()[:: channel.size // _MOST_SAMPLED + 1]).astype(float)
+    # In a mask, every value is a pile.
+    if len(levels) < _FEWEST_GREY_LEVELS:
         return None
-    # In a mask, or with a few photons a voxel, every value is a pile.
-    sample = channel.ravel()[:: channel.size // 10_000 + 1]
-    return top if len(np.unique(sample)) >= FEWEST_GREY_LEVELS else None
+    # Noise thins out towards the brightest value. With few levels, the next one shows that.
+    near = top - max(_NEAR_THE_TOP * (top - levels[0]), np.diff(levels).min())
+    near_top = np.concatenate([plane[plane >= near] for plane in channel if plane.max() >= near])
+    at_top = np.count_nonzero(near_top == top)
+    return top if at_top >= _SMALLEST_PILE and at_top > len(near_top) / 2 else None
 
 
 def _on_face(anatomy: Anatomy, faces: Faces, shape: tuple[int, ...]) -> _Samples:
