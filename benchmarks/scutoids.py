@@ -164,7 +164,7 @@ def against_truth(draw, seed, model):
         if planes == Z_STEPS_IN_FINE_PLANES[0]:
             turned = segment(stack, voxel_size, model, TURNED_OVER)
             again = with_ids_of(cells, turned, calls(turned, voxel_size))
-            tables["Segmented"] = tables["Segmented"].join(again, rsuffix=" again")
+            tables["Segmented"] = tables["Segmented"].join(again.add_suffix(" again"))
         for labels, table in tables.items():
             yield table.join(truth, how="inner").assign(labels=labels, step=round(voxel_size[0], 1))
 

@@ -107,7 +107,7 @@ _CELL_FEATURES = [
     ),
     _count(
         "scutoid",
-        "1 if it takes part in a four-cell swap of neighbours whose walls are wider than a tenth "
+        "1 if it takes part in a four-cell swap of neighbours whose walls are wider than an eighth "
         "of the cell size, else 0. Empty if the cyst's cells are under 8 z steps across.",
     ),
     _count(

@@ -119,6 +119,31 @@ def test_a_true_change_in_brightness_is_found(tmp_path):
     assert INTENSITY in findings(tmp_path / "out") and tests["confounded_by"].isna().all()
 
 
+def test_a_marker_that_is_absent_from_the_control_is_no_swap_of_channels(tmp_path):
+    def uninduced(path, image, grid):
+        faint_on_walls = np.random.default_rng(0).poisson(100 + image[0] / 2000)
+        as_usual(path, np.stack([image[1], faint_on_walls.astype(np.uint16)]), grid)
+
+    def induced(path, image, grid):
+        as_usual(path, np.stack([image[0], image[1]]), grid)
+
+    assert experiment(tmp_path, uninduced, induced)["confounded_by"].isna().all()
+
+
+def test_a_setting_that_only_one_condition_states_is_pointed_out(tmp_path):
+    experiment(tmp_path, with_bits(12), as_usual)
+    assert "files of b do not state the bit depth" in beside_the_verdict(tmp_path / "out")
+
+
+def test_an_excluded_image_costs_the_others_no_test(tmp_path):
+    for number in range(7):
+        grid = (4, 4, 4) if number == 6 else GRID
+        cells = shell(12 + 3 * (number > 2) + number / 10, number)
+        write(tmp_path / "in" / f"{'ab'[number > 2]}_{number}.tif", cells, grid=grid)
+    cc.measure_files(tmp_path / "in", tmp_path / "out", cc.Settings(pattern="{condition}_*"))
+    assert "tissue_volume_um3" in findings(tmp_path / "out")
+
+
 def test_settings_may_change_between_cultures_if_they_change_for_both_conditions(tmp_path):
     savers = [exposed_for(seconds) for seconds in (1, 0.5, 0.8)]
     assert experiment(tmp_path, savers, savers).loc[INTENSITY, "p"] > 0.05
@@ -132,7 +157,9 @@ def test_another_voxel_size_leaves_nothing_to_test(tmp_path, tests):
     experiment(tmp_path, as_usual, as_usual, (2.0, 1.0, 1.0), tests=tests)
     assert findings(tmp_path / "out") == []
     verdict = beside_the_verdict(tmp_path / "out")
-    assert "Nothing could be tested" in verdict and "z step (2 µm against 1 µm)" in verdict
+    assert (
+        "Nothing could be tested" in verdict and "z step (on average 2 µm against 1 µm)" in verdict
+    )
     assert "Scutoids are left empty" in verdict
 
 

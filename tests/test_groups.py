@@ -82,6 +82,30 @@ def test_unequal_exclusion_is_said_beside_the_verdict_whatever_its_p(tmp_path, c
         assert "sizes in drug read too small" in said
 
 
+def test_a_loss_at_one_age_is_not_diluted_by_the_others():
+    ages = np.tile(np.repeat(["4", "7", "10"], 15), 2)
+    cysts = pd.DataFrame({"condition": np.repeat(["a", "b"], 45), "age": ages, "reason": ""})
+    cysts.loc[84:, "reason"] = "cut"
+    assert unequal_losses(cysts, Design([])) == []
+    (loss,) = unequal_losses(cysts, Design([], factor="age"))
+    assert (loss.level, loss.lost, loss.out_of) == ("10", (6, 0), (15, 15))
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "factor"),
+    [
+        ("Elapsed time (h)", ["0", "6", "0", "6", "12"], "elapsed_time_h"),
+        ("Time (h)", ["0:00", "6:00", "0:00", "6:00", "12:00"], "time_h"),
+        ("Time", ["9:10", "9:25", "9:25", "9:40", "9:55"], None),
+    ],
+)
+def test_planned_times_are_the_factor_and_times_of_day_are_not(tmp_path, header, times, factor):
+    rows = {"file": list("vwxyz"), "condition": list("aabbb"), header: times}
+    sheet = read_sheet(write_sheet(tmp_path / "s.csv", rows))
+    images = [Planned(image=name, source=f"{name}.tif") for name in rows["file"]]
+    assert plan_study(cc.Settings(), sheet, images, 0).design.factor == factor
+
+
 @pytest.mark.parametrize(
     ("in_a", "in_b", "lost"),
     [

@@ -84,7 +84,8 @@ def test_the_proofreader_goes_to_uncertain_spaces_first_until_they_are_accepted(
     for name, image in images.items():
         write_stack(tmp_path / "raw" / f"{name}.tif", image)
     out = tmp_path / "out"
-    assert cli("predict", tmp_path / "raw", "-o", out).code == 0
+    outcome = cli("predict", tmp_path / "raw", "-o", out)
+    assert outcome.code == 0 and "--lumen-label" not in outcome.text
     cysts = table(out, "cysts").set_index("image")
     assert set(cysts.index[cysts["flags"].str.contains("uncertain_lumen")]) == {"hollow", "solid"}
     assert "uncertain in 2 cysts" in (out / "report.html").read_text("utf-8")

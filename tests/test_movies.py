@@ -79,6 +79,18 @@ def test_time_is_a_factor_and_frames_are_matched_by_their_hours(tmp_path, cli):
     assert list(groups.unique()) == [0, 1, 2, 3, 4]
 
 
+def test_a_movie_with_no_times_is_matched_by_frame_only_if_the_others_agree(tmp_path, cli):
+    for name, hours in (("a_1", 1), ("a_2", 0), ("b_1", 1), ("c_1", 2)):
+        frames = np.stack([shell(12 + time, seed=ord(name[0]) + hours) for time in range(2)])
+        write(tmp_path / "in" / f"{name}.tif", frames, "TZYX", TimeIncrement=3600 * hours)
+    command = ["measure", tmp_path / "in", "-o", tmp_path / "out", "--pattern", "{condition}_*"]
+    outcome = cli(*command)
+    assert outcome.code == 2 and "a_2.tif state none" in outcome.text
+    (tmp_path / "in" / "c_1.tif").unlink()
+    assert cli(*command).code == 0
+    assert "state no times (a_2.tif)" in beside_the_verdict(tmp_path / "out")
+
+
 def test_time_needs_a_movie(tmp_path, cli):
     write(tmp_path / "a.tif", shell())
     outcome = cli("measure", tmp_path / "a.tif", "-o", tmp_path / "out", "--factor", "time_h")

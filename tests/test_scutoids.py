@@ -37,7 +37,7 @@ def test_a_built_swap_is_found_however_it_is_turned(voxel_size, seed):
 @pytest.mark.parametrize("voxel_size", GRIDS)
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("twist", "scutoids"), [(0.1, []), (0.28, [1, 2, 3, 4])])
-def test_a_swap_counts_from_a_tenth_of_the_cell_size(voxel_size, seed, twist, scutoids):
+def test_a_swap_counts_from_an_eighth_of_the_cell_size(voxel_size, seed, twist, scutoids):
     # The cells are 16 µm across, and the apical wall averages 1.0 or 2.5 µm in its third.
     found = measure(phantoms.shell_with_swap(voxel_size, seed, twist=twist), voxel_size)
     assert cells_with(found) == scutoids

@@ -21,7 +21,7 @@ _VOXEL_SHARE, _SETTING_SHARE, _BITS = 0.1, 0.02, 0.05
 _CLIPPED_FOR_INTENSITIES, _CLIPPED_FOR_GROUPS, _CLIPPED_FOR_SHAPES = 0.002, 0.02, 0.05
 """Shares of the tissue's voxels. docs/comparing-fairly.md has what they do to the values."""
 _LEAST_STRETCH, _FEWEST_GREY_LEVELS = 16, 32
-_CLEARLY_DEEPER = 0.2
+_CLEARLY_ON_ONE_SIDE, _LEAST_SIGNAL = 0.05, 0.02
 
 
 def describe_channel(source: Source, index: int, role: str, tissue: Array) -> ChannelRecord:
@@ -147,17 +147,29 @@ def _channel_order(
         )
 
     # Nuclei lie within cells and most other stains on their walls, whatever the files call them.
-    depth = {number: _interior_share(cysts, number) for number in set(acquisition["channel"])}
-    for first, second in combinations(sorted(depth), 2):
-        lead = depth[first] - depth[second]
+    inside = {number: _is_inside_cells(cysts, number) for number in set(acquisition["channel"])}
+    for first, second in combinations(sorted(inside), 2):
+        are_unlike = (inside[first] - inside[second]).abs() == 1
         label = f"which of the channels {first} and {second} stains the inside of cells"
-        yield order(label, (first, second)), (lead > 0)[lead.abs() > _CLEARLY_DEEPER]
+        yield order(label, (first, second)), inside[first][are_unlike]
 
 
-def _interior_share(cysts: pd.DataFrame, channel: int) -> pd.Series:
-    """Give each image a number from 0, for a stain of walls, to 1, for one within cells."""
+def _is_inside_cells(cysts: pd.DataFrame, channel: int) -> pd.Series:
+    """Give each image 1 for a stain within cells, 0 for one of their walls, and else NaN."""
     interior, walls = (
         cysts.groupby("image")[f"mean_ch{channel}_{part}_intensity"].mean().clip(lower=0)
         for part in ("interior", "lateral")
     )
-    return interior / (interior + walls)
+    signal = interior + walls
+    # In a knockout or a negative control there is only noise, which lies nowhere in particular.
+    share = (interior / signal).where(signal > _LEAST_SIGNAL * signal.max())
+    return (share > 0.5).astype(float).where((share - 0.5).abs() > _CLEARLY_ON_ONE_SIDE)
+
+
+def unrecorded_settings(records: Sequence[Record]) -> Iterator[str]:
+    """Yield a caution if intensities were measured by a version that kept no settings."""
+    if any(record.channel_names and not record.channels for record in records):
+        yield (
+            "An earlier version made these results, and kept no bit depth, exposure or saturation. "
+            "A difference in intensity may come from those. Analyse them again with --overwrite."
+        )

@@ -4,6 +4,7 @@ import difflib
 import logging
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,7 +28,7 @@ ONE_CONDITION = "all"
 
 _MOVIE_TIME = "movie_time"
 _USUAL_FACTOR = re.compile(r"(age|days?|time_?point)(_.*)?")
-_CLOCK_COLUMN = re.compile(r"(time|hours?)(_.*)?")
+_CLOCK_COLUMN = re.compile(r"(?!.*exposure)(.*_)?(time|time_?point|hours?|elapsed|frame)(_.*)?")
 _NUMBERED = re.compile(r"(\D*?)\s*(-?\d+(?:[.,]\d+)?(?:e-?\d+)?)\s*(\D*)")
 _MOST_NAMES_LISTED = 24
 
@@ -46,6 +47,22 @@ class Study:
     split_by: str
     unused_columns: list[str]
     times: Times | None
+
+    @property
+    def cautions(self) -> list[str]:
+        """What the comparisons of conditions had to assume or to leave aside."""
+        found = []
+        if self.times and self.times.untimed and self.times.stated["time_h"].notna().any():
+            found.append(
+                f"Some movies state no times ({listed(self.times.untimed, 3)}), so their frames "
+                "were taken to be as far apart as those of the others."
+            )
+        if self.unused_columns:
+            found.append(
+                f"The tests take no account of the sheet's {listed(self.unused_columns)}. If that "
+                "is spread unevenly over the conditions, give it to --factor."
+            )
+        return found if len(self.design.orders["condition"]) > 1 else []
 
     def with_times(self, table: pd.DataFrame) -> pd.DataFrame:
         """Add `time_point` and `time_h` to a table of movies. The sheet's own are left alone."""
@@ -84,6 +101,8 @@ def plan_study(
     sheet_columns = {key: f"sheet_{key}" if key in taken else key for key in described}
     values = {key: _in_order(key, [row.values[key] for row in rows.values()]) for key in described}
     orders = {"condition": [ONE_CONDITION]} | {sheet_columns[key]: values[key] for key in described}
+    if times and len(orders["condition"]) > 1:
+        times.check_matchable()
     if times:
         in_time = {name: sorted(set(times.shared[name]), key=float) for name in times.shared}
         orders = in_time | {_MOVIE_TIME: in_time[times.column_for("time")]} | orders
@@ -166,19 +185,23 @@ def _in_order(column: str, values: Sequence[str]) -> list[str]:
 def _usual_factor(values: Mapping[str, Sequence[str]], rows: Collection[SheetRow]) -> str | None:
     """Find the sheet's column of ages or times, among those that have these `values`."""
     varying = [key for key in values if len(values[key]) > 1]
-
-    def is_planned_time(key: str) -> bool:
-        """Tell times that conditions share from a note of when each image was taken."""
-        pairs = {(row.values[key], row.values["condition"]) for row in rows}
-        return len(pairs) > len(values[key]) and all(map(_NUMBERED.fullmatch, values[key]))
-
     usual = [key for key in varying if _USUAL_FACTOR.fullmatch(key)]
-    usual = usual or [
-        key for key in varying if _CLOCK_COLUMN.fullmatch(key) and is_planned_time(key)
-    ]
     if len(usual) > 1:
         raise UsageError(f"Either of {listed(usual)} could be the second factor. Give --factor.")
-    return usual[0] if usual else None
+    clocks = (key for key in varying if _CLOCK_COLUMN.fullmatch(key) and _is_schedule(key, rows))
+    return usual[0] if usual else next(clocks, None)
+
+
+def _is_schedule(column: str, rows: Collection[SheetRow]) -> bool:
+    """Tell planned times from a note of when each image was taken: conditions share the former."""
+    conditions_at, times_of = defaultdict(set), defaultdict(set)
+    for row in rows:
+        conditions_at[row.values[column]].add(row.values["condition"])
+        times_of[row.values["condition"]].add(row.values[column])
+    shared = {time for time, conditions in conditions_at.items() if len(conditions) > 1}
+    return "" not in conditions_at and any(
+        len(own & shared) > len(own) / 2 for own in times_of.values()
+    )
 
 
 def _time_column(option: str, wanted: str, times: Times | None, described: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from cartocell_bmz.io.labels import encode_labels
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.marks import Marks, groups_in, with_marks
 from cartocell_bmz.measure.pipeline import measure_cells
+from cartocell_bmz.measure.tidy import LUMEN_OPTION
 from cartocell_bmz.missing.fill import fill_channels
 from cartocell_bmz.report.field_picture import draw_field
 from cartocell_bmz.report.overlay import draw_overlay
@@ -70,7 +71,9 @@ def measured_files(
     }
     files = dict(zip(makers, in_threads(call, makers.values(), threads), strict=True))
     record.tables = {name: stored(getattr(measured, name)) for name in MEASURED}
-    record.notes = list(dict.fromkeys([*record.notes, *measured.notes]))
+    # Of its own buried cells the network has given its word, by the flag `uncertain_lumen`.
+    notes = [note for note in measured.notes if not (record.model and LUMEN_OPTION in note)]
+    record.notes = list(dict.fromkeys([*record.notes, *notes]))
     record.channel_names, record.top_in_file = (
         (list(raw.channel_names), raw.top) if raw else ([], None)
     )

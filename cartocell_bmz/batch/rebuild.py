@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from cartocell_bmz.batch.acquisition import of_cyst_features, with_confounders
+from cartocell_bmz.batch.acquisition import of_cyst_features, unrecorded_settings, with_confounders
 from cartocell_bmz.batch.corrections.refresh import refresh
 from cartocell_bmz.batch.design import plan_study
 from cartocell_bmz.batch.kept import with_kept
@@ -93,6 +93,7 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
     counted = counted[~counted["reason"].isin(["too_few_cells", *suspects])]
     stains = tables["acquisition"].assign(stain=_channel_labels(tables["acquisition"]))
     warnings = cautions(images, counted, "cysts", tables["tests"], stains, design, suspects)
+    warnings += [*study.cautions, *unrecorded_settings(brief)]
     for warning in warnings:
         _log.warning("%s", warning)
 
@@ -117,7 +118,6 @@ def rebuild(results: Results, run: Run, new_ratings: Sequence[Path] = ()) -> pd.
         design=design,
         mapped=study.mapped,
         split_by=study.split_by,
-        unused_columns=study.unused_columns,
         methods=methods_of(run, brief),
     )
     figures: list[Figure] = []

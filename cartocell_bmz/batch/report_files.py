@@ -20,6 +20,8 @@ from cartocell_bmz.polarity import columns as polarity_columns
 
 _log = logging.getLogger(__name__)
 
+_COPYING_SECONDS = 60
+"""A copy of a folder may give its files new times, in any order."""
 _FIGURE_SUFFIXES = (".png", ".svg", ".csv")
 
 
@@ -103,13 +105,21 @@ class ReportFiles:
         except ValueError as error:
             raise UsageError(f"{self._list_file} is damaged. Delete it.") from error
         if isinstance(listed, list):
-            # Version 0.1.0 listed the names of its figures only.
-            tables_and_pages = [path for path in self.with_fixed_names if path.parent == folder]
-            return dict.fromkeys([*tables_and_pages, *(figures / Path(n).name for n in listed)])
+            return dict.fromkeys(self._unedited_without_checksums(listed))
         return {
             (figures if name.startswith("figures/") else folder) / Path(name).name: checksum
             for name, checksum in listed.items()
         }
+
+    def _unedited_without_checksums(self, figure_names: list[str]) -> list[Path]:
+        """Version 0.1.0 listed only its figures' names, but it wrote the report after them all."""
+        results = self._results
+        ours = [path for path in self.with_fixed_names if path.parent == results.folder]
+        ours += [results.figures / Path(name).name for name in figure_names]
+        if not results.report.exists():
+            return ours
+        written = results.report.stat().st_mtime + _COPYING_SECONDS
+        return [path for path in ours if path.exists() and path.stat().st_mtime <= written]
 
 
 def _numbered(name: str) -> Iterable[str]:

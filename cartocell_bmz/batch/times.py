@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cartocell_bmz.batch.records import Planned
+from cartocell_bmz.errors import UsageError, listed
 
 TIME_COLUMNS = ("time_point", "time_h")
 
@@ -26,6 +28,8 @@ class Times:
     It lacks `time_h` unless every movie states its times, and `time_point` if the movies' frames
     are not the same time apart.
     """
+    untimed: list[str]
+    """The names of the movies' files that state no times."""
 
     @classmethod
     def of(cls, images: Sequence[Planned]) -> "Times | None":
@@ -36,19 +40,34 @@ class Times:
         stated = pd.DataFrame(
             [(frame.time, frame.time_h) for frame in frames.values()], list(frames), TIME_COLUMNS
         ).astype({"time_point": "Int64", "time_h": float})
-        has_hours = stated["time_h"].notna().all()
+        untimed = sorted({Path(f.source).name for f in frames.values() if f.time_h is None})
         stated = stated.reindex([image.image for image in images])
         points = stated["time_point"].fillna(1)
         shared = pd.DataFrame({"time_point": points.astype(str)})
-        if has_hours:
+        if not untimed:
             shared["time_h"] = _aligned(stated["time_h"].fillna(0), points)
-            if len(shared.drop_duplicates()) > shared.nunique().min():
+            if not _are_one_to_one(points, shared["time_h"]):
                 del shared["time_point"]
-        return cls(stated, shared)
+        return cls(stated, shared, untimed)
+
+    def check_matchable(self) -> None:
+        """Refuse movies with no times among movies that show that frame numbers will not do."""
+        timed = self.stated.dropna()
+        points = timed["time_point"]
+        if self.untimed and not _are_one_to_one(points, _aligned(timed["time_h"], points)):
+            raise UsageError(
+                f"The movies were filmed at different intervals, and {listed(self.untimed, 5)} "
+                "state none, so their frames cannot be matched. Save them with their interval, "
+                "as under Image > Properties in Fiji, or leave them out."
+            )
 
     def column_for(self, wanted: str) -> str:
         """Give the column that serves for `time_point`, `time_h` or `time`."""
         return wanted if wanted in self.shared else str(self.shared.columns[-1])
+
+
+def _are_one_to_one(points: pd.Series, hours: pd.Series) -> bool:
+    return len(set(zip(points, hours, strict=True))) == min(len(set(points)), len(set(hours)))
 
 
 def _aligned(hours: pd.Series, points: pd.Series) -> pd.Series:

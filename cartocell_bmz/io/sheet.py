@@ -41,6 +41,7 @@ _LIKE_REPLICATE = re.compile(
     r"(?:(?:bio|biol|biological|independent|experimental)_?)?"
     r"(?:replicate|rep|repeat|experiment|exp|expt|culture)s?(?:_?(?:no|nr|num|number|id|name))?"
 )
+_SURELY_CULTURES = re.compile("bio|culture", re.IGNORECASE)
 _COMMENT_WORDS = {
     f"{word}{plural}"
     for word in ("comment", "note", "remark", "description", "observation", "annotation", "memo")
@@ -114,6 +115,16 @@ def _take_replicate_column(table: UserTable, spoken_for: set[str]) -> None:
     ]
     if key := table.stand_in_for("replicate", fitting):
         table.copy_column(key, "replicate")
+    elif "replicate" in table.headers and not _SURELY_CULTURES.search(table.headers["replicate"]):
+        # Beside `Experiment`, a plain `Replicate` often numbers the wells of one culture.
+        for key in sorted(set(fitting) - {"replicate"}):
+            pairs = {(row.values[key], row.values["replicate"]) for row in table.rows}
+            if len(pairs) > min(len(values(key)), len(values("replicate"))):
+                raise UsageError(
+                    f"{table.origin}: either '{table.headers[key]}' or "
+                    f"'{table.headers['replicate']}' could name the independent cultures. Call "
+                    "that one 'Biological replicate', and the other 'well' or 'batch'."
+                )
 
 
 def check_filled(sheet: Sheet, column: str) -> None:

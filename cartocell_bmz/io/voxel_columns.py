@@ -36,7 +36,12 @@ _HEADERS = (
     f"{_along('y')}|(?:voxel|pixel)_?height|{_IN_PLANE}",
     f"{_along('x')}|(?:voxel|pixel)_?width|{_IN_PLANE}",
 )
-_ABOUT_VOXEL_SIZE = re.compile(f"(?:^|_)(?:{'|'.join(_HEADERS)}|voxel_?size)(?:_|$)")
+# These may as well be the optics' resolution or the stack's depth, so they are asked about.
+_UNCLEAR = (
+    "voxel_?size|resolution|calibration|(?:[xyz]|xy)_?(?:res|size|scale)"
+    f"|(?:slice|section|z)_?thickness|(?:pixel|voxel)s?_(?:in_)?(?:{'|'.join(_UNITS.values())})"
+)
+_ABOUT_VOXEL_SIZE = re.compile(f"(?:^|_)(?:{'|'.join(_HEADERS)}|{_UNCLEAR})(?:_|$)")
 
 
 def take_voxel_columns(table: UserTable, ignored: set[str]) -> None:

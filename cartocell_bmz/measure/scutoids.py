@@ -22,10 +22,10 @@ from cartocell_bmz.measure.anatomy import Anatomy
 from cartocell_bmz.measure.faces import Faces
 from cartocell_bmz.measure.neighbours import Contacts, Pair, adjacency, count_partners
 
-LEAST_WIDTH_IN_CELL_SIZES = 0.1
-"""About two voxels of the working grid."""
 FEWEST_STEPS_PER_CELL = 8
 """With fewer, the voxels alone make false swaps: see benchmarks/scutoids.py."""
+LEAST_WIDTH_IN_CELL_SIZES = 1 / FEWEST_STEPS_PER_CELL
+"""One step of the coarsest sampling that is allowed, and over two voxels of the working grid."""
 TOO_COARSE_FOR_SCUTOIDS = (
     f"Scutoids are left empty in cysts whose cells are under {FEWEST_STEPS_PER_CELL} z steps or "
     "pixels across, since a swap of neighbours cannot be told from the sampling error. "

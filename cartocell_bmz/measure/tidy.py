@@ -10,6 +10,7 @@ from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.runs import Runs
 
 WIDEST_GAP_UM = 2.0
+LUMEN_OPTION = "--lumen-label"
 
 _SLITS_PER_WALL_WHEN_GAPPED = 0.25
 _LINING_A_LUMEN = 0.6
@@ -55,7 +56,7 @@ def tidy_labels(labels: Array, voxel_size: VoxelSize, lumen_label: int | None = 
     for unsure in runs.label[first_run[np.setdiff1d(central, lumens)]][:3]:
         notes.append(
             f"Label {unsure} is buried among most cells. If it is a lumen, give "
-            f"--lumen-label {unsure}."
+            f"{LUMEN_OPTION} {unsure}."
         )
     if len(lumens):
         relabelled[np.isin(piece, lumens)] = 0

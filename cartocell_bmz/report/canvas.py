@@ -25,6 +25,7 @@ FAINT = "#cccccc"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _GROUP_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
+COLOUR_COUNT = len(_GROUP_COLOURS)
 
 
 def group_colour(index: int) -> str:

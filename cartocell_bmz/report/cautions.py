@@ -7,10 +7,16 @@ import pandas as pd
 from cartocell_bmz.errors import listed
 from cartocell_bmz.measure.scutoids import TOO_COARSE_FOR_SCUTOIDS
 from cartocell_bmz.stats.design import Design
-from cartocell_bmz.stats.exclusions import UnequalLoss, unequal_losses
+from cartocell_bmz.stats.exclusions import unequal_losses
 from cartocell_bmz.stats.nested import MOST_GROUPS_IN_PAIRS
 
 _MOST_OF_A_KIND = 5
+_STATED_SETTINGS = {
+    "bit_depth": "bit depth",
+    "exposure_ms": "exposure",
+    "gain": "gain",
+    "light_power": "light power",
+}
 _FIXES = {
     "duplicate_image": "Copies of an image are not tested. Remove them, or correct the sheet.",
     "odd_cell_size": (
@@ -44,14 +50,15 @@ def cautions(
         Each cyst or spheroid, which `noun` names, with its `condition` and the `reason` for which
         it is not tested, or an empty text.
     stains
-        The `condition` and a `stain` for each channel of each image.
+        The `condition` and a `stain` for each channel of each image, and those columns of
+        `acquisition.csv` that the results depend on.
     suspect_files
         By flag, a sentence on each image that it keeps out of the tests.
     """
     failures = images.assign(reason=images["status"].map({"ok": "", "failed": "they failed"}))
     return [
-        *_on_losses(unequal_losses(objects, design), noun),
-        *_on_losses(unequal_losses(failures, design), "images"),
+        *_on_losses(objects, noun, design),
+        *_on_losses(failures, "images", design),
         *_on_settings(tests),
         *(
             " ".join([*list(dict.fromkeys(sentences.values()))[:_MOST_OF_A_KIND], _FIXES[flag]])
@@ -59,13 +66,15 @@ def cautions(
             if sentences
         ),
         *_on_stains(stains, design),
+        *_on_unstated_settings(stains),
         *_on_coarse_images(images),
         *_on_times(images[images["status"] == "ok"], design),
         *_on_many_conditions(design.groups(objects, "condition"), design),
     ]
 
 
-def _on_losses(losses: list[UnequalLoss], noun: str) -> Iterator[str]:
+def _on_losses(table: pd.DataFrame, noun: str, design: Design) -> Iterator[str]:
+    losses = unequal_losses(table, design)
     # With many conditions, one that lost much would be named once for each of the others.
     worst = list({loss.conditions[0]: loss for loss in reversed(losses)}.values())
     worst.sort(key=lambda loss: -loss.gap)
@@ -74,11 +83,15 @@ def _on_losses(losses: list[UnequalLoss], noun: str) -> Iterator[str]:
             f"{lost} of {total} ({lost / total:.0%}) in {name}"
             for name, lost, total in zip(loss.conditions, loss.lost, loss.out_of, strict=True)
         )
-        which = "The reason" if loss.is_only_that_reason else "The main reason"
         bias = _LARGE_ONES_ARE_CUT if loss.reason == "cut_by_edge" else _OTHER_BIAS
+        if loss.is_only_that_reason:
+            counts = f" as {loss.reason}: {more}, against {fewer}. The totals are alike."
+        else:
+            counts = f": {more}, against {fewer}. The main reason: {loss.reason}."
+        where = f" at {design.factor} {loss.level}" if loss.level else ""
         yield (
-            f"Unequal shares of the {noun} were left out: {more}, against {fewer}. "
-            f"{which}: {loss.reason.rstrip('.')}. {bias.format(loss.conditions[0])}"
+            f"Unequal shares of the {noun}{where} were left out{counts} "
+            + bias.format(loss.conditions[0])
         )
     if others := [loss.conditions[0] for loss in worst[_MOST_OF_A_KIND:]]:
         yield f"Many {noun} were left out in {listed(others)} too."
@@ -102,6 +115,18 @@ def _on_stains(stains: pd.DataFrame, design: Design) -> Iterator[str]:
             lacking.append(f"{stain} is not in {listed(others, 3)}")
     if lacking:
         yield f"The conditions have different channels: {'; '.join(lacking[:_MOST_OF_A_KIND])}."
+
+
+def _on_unstated_settings(stains: pd.DataFrame) -> Iterator[str]:
+    settings = [name for name in _STATED_SETTINGS if name in stains]
+    is_stated = stains.groupby("condition", sort=False)[settings].count() > 0
+    if partly := [name for name in settings if is_stated[name].nunique() > 1]:
+        silent = is_stated.index[~is_stated[partly].all(axis=1)]
+        yield (
+            f"The files of {listed(silent, 3)} do not state the "
+            f"{listed(_STATED_SETTINGS[name] for name in partly)}, as the others do. They may have "
+            "been converted or imaged otherwise: check that before you trust an intensity."
+        )
 
 
 def _on_coarse_images(images: pd.DataFrame) -> Iterator[str]:

@@ -41,8 +41,6 @@ class Content:
     design: Design
     mapped: list[str]
     split_by: str
-    unused_columns: list[str]
-    """Columns of the sheet that vary, and that the tests take no account of."""
     methods: Methods
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 from cartocell_bmz.columns import label_of
 from cartocell_bmz.cores import in_threads, usable_cores
 from cartocell_bmz.report import cartography_plots
-from cartocell_bmz.report.canvas import Canvas
+from cartocell_bmz.report.canvas import COLOUR_COUNT, Canvas
 from cartocell_bmz.report.comparison_plots import comparison_plot, polygon_plot
 from cartocell_bmz.report.content import Content, Figure
 from cartocell_bmz.report.maps import Projection, map_sheet
@@ -38,10 +38,11 @@ def draw_figures(content: Content) -> Drawn:
         Selection.of(content.cysts, columns, design, content.tests)
         for columns in (by_condition, [content.split_by])
     )
+    coloured = Selection.of(content.cysts, [content.split_by], design, content.tests, COLOUR_COUNT)
     features = _mapped_features(content)
     for selection, drawn in (
         (compared, _comparisons(content, compared.rows(content.cysts))),
-        (split, _polygons(content, split.rows(content.cysts))),
+        (coloured, _polygons(content, coloured.rows(content.cysts))),
         (split, _cell_plots(content, split.rows(content.cells), features)),
     ):
         for figure, canvas, data in drawn:

@@ -54,7 +54,6 @@ class PolarityContent:
     factor: str | None
     raters: Mapping[int, Mapping[str, str]]
     unplaced: Sequence[str]
-    unused_columns: Sequence[str]
     methods: Methods
 
 

@@ -21,10 +21,15 @@ class Selection:
 
     @classmethod
     def of(
-        cls, objects: pd.DataFrame, columns: list[str], design: Design, tests: pd.DataFrame
+        cls,
+        objects: pd.DataFrame,
+        columns: list[str],
+        design: Design,
+        tests: pd.DataFrame,
+        room: int = _MOST_SLOTS,
     ) -> "Selection":
         """Choose for a figure that has a slot for each combination of the values of `columns`."""
-        groups, room, caption = {}, _MOST_SLOTS, ""
+        groups, caption = {}, ""
         if design.time and not {design.time, "time_point", "time_h"} & set(columns):
             groups[design.time] = design.shared_times(objects)
         for column in columns:

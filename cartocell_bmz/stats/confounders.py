@@ -39,7 +39,7 @@ class Confounder:
         a, b = means.mean_a, means.mean_b
         if math.isnan(a - b) or math.isclose(a, b, rel_tol=self.share, abs_tol=self.amount):
             return None
-        values = f" ({self.shown(b)} against {self.shown(a)})" if self.shown else ""
+        values = f" (on average {self.shown(b)} against {self.shown(a)})" if self.shown else ""
         return Difference(self, self.label + values)
 
 

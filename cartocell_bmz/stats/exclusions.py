@@ -1,6 +1,6 @@
 """What was left out of the tests, and whether that could bias them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from cartocell_bmz.stats.nested import contrasts
 LARGE_DIFFERENCE = 0.15
 """Between two conditions' shares. If volumes scatter by 30%, losing the largest 15% of cysts takes
 a tenth off their mean."""
+LARGE_DIFFERENCE_AT_A_LEVEL = 0.25
+"""One level of the second factor has fewer cysts, whose shares differ more by chance."""
 
 _NOT_BIOLOGY = ("too_few_cells", "unfamiliar_image", *flags.OF_THE_FILE)
 
@@ -38,6 +40,8 @@ class UnequalLoss:
     """The one in which the two differ most."""
     is_only_that_reason: bool
     """Whether `lost` counts only that reason, as it does if the totals are alike."""
+    level: str = ""
+    """That of the second factor, if the loss is unequal only there."""
 
     @property
     def gap(self) -> float:
@@ -59,19 +63,27 @@ def unequal_losses(table: pd.DataFrame, design: Design) -> list[UnequalLoss]:
     for pair in contrasts(conditions, design.control if design.control in conditions else None):
         names = [conditions[code] for code in pair]
         both = design.at_shared_times(pd.concat([by_condition[name] for name in names]))
-        counts = both.value_counts(["condition", "reason"]).unstack(fill_value=0)
-        if len(counts) == 2 and (loss := _unequal_loss(counts)):
+        if loss := _unequal_loss(both, LARGE_DIFFERENCE):
             found.append(loss)
+        elif design.factor:
+            found += [
+                replace(loss, level=str(level))
+                for level, own in both.groupby(design.factor)
+                if (loss := _unequal_loss(own, LARGE_DIFFERENCE_AT_A_LEVEL))
+            ]
     return sorted(found, key=lambda loss: -loss.gap)
 
 
-def _unequal_loss(counts: pd.DataFrame) -> UnequalLoss | None:
-    """Judge a table with a row for each of two conditions and a column for each reason."""
+def _unequal_loss(both: pd.DataFrame, least_gap: float) -> UnequalLoss | None:
+    """Judge the rows of two conditions."""
+    counts = both.value_counts(["condition", "reason"]).unstack(fill_value=0)
+    if len(counts) < 2:
+        return None
     out_of, lost = counts.sum(axis=1), counts.drop(columns="", errors="ignore")
     shares = lost.div(out_of, axis=0)
     gaps = shares.iloc[0] - shares.iloc[1]
-    is_total = abs(gaps.sum()) >= LARGE_DIFFERENCE
-    if not is_total and not (gaps.abs() >= LARGE_DIFFERENCE).any():
+    is_total = abs(gaps.sum()) >= least_gap
+    if not is_total and not (gaps.abs() >= least_gap).any():
         return None
     # Equal totals can hide that one condition lost its large cysts and the other its solid ones.
     reason = (gaps * np.sign(gaps.sum()) if is_total else gaps.abs()).idxmax()

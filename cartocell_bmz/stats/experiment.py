@@ -37,6 +37,7 @@ _CYST_FEATURES = (
 )
 _TESTED_PER_CHANNEL = ("mean_intensity", "polarity")
 _GRADIENTS = ("height_um", "apical_area_um2", "basal_area_um2", "volume_um3", "scutoid")
+_OF_ALL_CYSTS = ", excluded cysts too"
 _KEYS = ["feature", "group_a", "group_b", "within", "family"]
 
 Row = dict[str, Any]
@@ -126,7 +127,10 @@ def _units(cysts: pd.DataFrame, design: Design, statuses: Sequence[str]) -> tupl
         values.loc[cysts["flags"].str.contains("cut_by_edge"), "cell_count"] = np.nan
     if EXCLUDED_SHARE in names:
         values[EXCLUDED_SHARE] = is_excluded(cysts)
-    values = values.join(cysts[[confounder.column for confounder in design.confounders]])
+    # A setting matters only in the cysts that a test uses, and that of exclusion uses more.
+    settings = cysts[[confounder.column for confounder in design.confounders]]
+    values = values.join(settings[cysts["status"].isin(statuses)])
+    values = values.join(settings[~np.isnan(is_excluded(cysts))].add_suffix(_OF_ALL_CYSTS))
     if design.factor and design.factor == design.time:
         return Units.of(codes | {"level": same}, values), Units.of(codes | {"time": same}, values)
     units = Units.of(codes, values)
@@ -202,8 +206,9 @@ class _Tests:
     def _compared(
         self, sides: Sides, names: tuple[str, str], family: str, within: str = ""
     ) -> Iterator[Row]:
-        differences = self._differences(sides)
+        of_tested, of_all = self._differences(sides), self._differences(sides, _OF_ALL_CYSTS)
         for feature in self._features:
+            differences = of_all if feature == EXCLUDED_SHARE else of_tested
             found = self._test(sides, feature)
             counts = zip(names, (found.n_a, found.n_b), strict=True)
             if empty := [name for name, count in counts if not count]:
@@ -220,11 +225,11 @@ class _Tests:
             return inference.papers_choice(unit_means(a), unit_means(b))
         return compare(a, b)
 
-    def _differences(self, sides: Sides) -> list[Difference]:
+    def _differences(self, sides: Sides, suffix: str = "") -> list[Difference]:
         """Find the settings of the microscope in which the two groups differ."""
 
         def means(column: str) -> Finding:
-            a, b = sides.means(column)
+            a, b = sides.means(column + suffix)
             if self._design.as_in_paper:
                 return inference.welch_t(unit_means(a), unit_means(b))
             return compare(a, b)

@@ -88,8 +88,9 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
     counted = spheroids[spheroids["spheroid"].notna() & ~spheroids["image"].isin(copies)]
     counted = counted.assign(reason=np.where(counted["group"] == "", "they got no group", ""))
     images, suspects = study.for_comparing(read.images), {"duplicate_image": copies}
-    stains = acquisition.rename(columns={"role": "stain"})
+    stains = acquisition[["condition", "role"]].rename(columns={"role": "stain"})
     warnings = cautions(images, counted, "spheroids", tables["tests"], stains, design, suspects)
+    warnings += study.cautions
     for warning in warnings:
         _log.warning("%s", warning)
     extra = [column for column in study.sheet_columns.values() if column != "condition"]
@@ -131,7 +132,6 @@ def rebuild_polarity(results: Results, run: Run, new_ratings: Sequence[Path] = (
         factor=read.study.design.factor,
         raters=read.ratings.by_row,
         unplaced=read.ratings.unplaced,
-        unused_columns=read.study.unused_columns,
         methods=methods_of(run, read.records),
     )
     write_bytes(results.report, render_report(content, results.figures).encode())
