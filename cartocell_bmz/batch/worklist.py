@@ -13,7 +13,7 @@ from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.choices import Top
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.io.images import (
-    FORMATS,
+    FORMAT_NAMES,
     TIFF_SUFFIXES,
     files_under,
     is_image,
@@ -114,7 +114,7 @@ def _find_files(inputs: Sequence[Path]) -> list[Path]:
         images = [path for path in inside if is_image(path)]
         if not images:
             raise UsageError(
-                f"{given} is not {FORMATS}, and holds none. Export the images as OME-TIFF."
+                f"{given} is not {FORMAT_NAMES}, and holds none. Export the images as OME-TIFF."
             )
         if others := sorted({path.suffix or path.name for path in set(inside) - set(images)}):
             _log.info(

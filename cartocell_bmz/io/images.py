@@ -1,17 +1,45 @@
 """Finding image files and reading them, whatever their format."""
 
 import os
-from collections.abc import Iterator
+import pkgutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.io.tiff import tiff_sources
 
-TIFF_SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
-SUFFIXES = (*TIFF_SUFFIXES, ".nd2", ".czi", ".lif", ".ome.zarr", ".zarr")
-FORMATS = "TIFF, ND2, CZI, LIF or OME-Zarr"
+TIFF_SUFFIXES = tuple(
+    prefix + suffix
+    for prefix in (".ome", "")
+    for suffix in (".tiff", ".tif", ".btf", ".tf8", ".tf2")
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of image file."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    """In lower case. One that ends with another comes before it."""
+    reader: str | None = None
+    """`module:function` in this package, loaded only when needed; None for `tiff_sources`."""
+
+
+FORMATS = (
+    Format("TIFF", (*TIFF_SUFFIXES, ".companion.ome")),
+    Format("LSM", (".lsm",)),
+    Format("STK", (".stk",)),
+    Format("ND2", (".nd2",), "nikon:nd2_sources"),
+    Format("CZI", (".czi",), "zeiss:czi_sources"),
+    Format("LIF", (".lif",), "leica:lif_sources"),
+    Format("OME-Zarr", (".ome.zarr", ".zarr"), "ome_zarr:zarr_sources"),
+)
+SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)
+FORMAT_NAMES = f"{', '.join(kind.name for kind in FORMATS[:-1])} or {FORMATS[-1].name}"
 
 COPIES = "cartocell-input"
 """The folder in which the Fiji and napari plugins save the stacks that they hand over."""
@@ -59,9 +87,14 @@ def _refuse_unlisted(error: OSError) -> None:
     raise UsageError(f"Cannot list {error.filename}: {error.strerror}.")
 
 
+def format_of(path: Path) -> Format | None:
+    """Give the format that a file is named as, if it is one that can be read."""
+    return next((kind for kind in FORMATS if path.name.lower().endswith(kind.suffixes)), None)
+
+
 def is_image(path: Path) -> bool:
     """Say whether the name is that of a format that can be read."""
-    return path.name.lower().endswith(SUFFIXES)
+    return format_of(path) is not None
 
 
 def checked_axes(axes: str) -> str:
@@ -78,20 +111,12 @@ def list_sources(path: Path, axes: str | None = None, *, force_axes: bool = Fals
     """List the stacks in a file without reading their voxels."""
     if not path.exists():
         raise CartoCellError("It does not exist. Check the path.")
-    # Each format's library is loaded only when it is needed.
-    match path.suffix.lower():
-        case ".tif" | ".tiff":
-            return tiff_sources(path, checked_axes(axes) if axes else None, force_axes=force_axes)
-        case ".nd2":
-            from cartocell_bmz.io.nikon import nd2_sources as read
-        case ".czi":
-            from cartocell_bmz.io.zeiss import czi_sources as read
-        case ".lif":
-            from cartocell_bmz.io.leica import lif_sources as read
-        case ".zarr":
-            from cartocell_bmz.io.ome_zarr import zarr_sources as read
-        case _:
-            raise CartoCellError(f"It is not named as {FORMATS}. Export it as OME-TIFF.")
+    kind = format_of(path)
+    if kind is None:
+        raise CartoCellError(f"It is not named as {FORMAT_NAMES}. Export it as OME-TIFF.")
+    if kind.reader is None:
+        return tiff_sources(path, checked_axes(axes) if axes else None, force_axes=force_axes)
+    read: Callable[[Path], list[Source]] = pkgutil.resolve_name(f"{__package__}.{kind.reader}")
     return read(path)
 
 
