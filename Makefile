@@ -1,12 +1,20 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+# Those that need no torch, browser, Java or screen, and take about two minutes.
+QUICK_TESTS = $(addprefix tests/test_,$(addsuffix .py,\
+  formats groups matching measure_cysts missing_data portability predict segment sheet stored_formats tiff tiling))
+UV = .venv-dev/bin/uv pip install --quiet
+
+.PHONY: demo test test-newest test-lowest lint
 
 demo: .venv/installed
 	.venv/bin/cartocell-bmz demo --overwrite
 
 test: .venv-dev/installed build/biapy-3.1-py3-none-any.whl
 	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
+
+test-newest test-lowest: test-%: build/%/installed
+	build/$*/bin/python -m pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .
@@ -31,4 +39,19 @@ build/biapy-3.1-py3-none-any.whl: | .venv-dev/installed
 build/onnxruntime-1.12/installed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.10 pip
 	$(@D)/bin/pip install --quiet onnxruntime==1.12.1 "numpy<2"
+	touch $@
+
+# The newest Python that we support, with the newest libraries, all from wheels.
+build/newest/installed: pyproject.toml | .venv-dev/installed
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.14
+	$(UV) --python $(@D)/bin/python --only-binary :all: --requirements pyproject.toml --extra test
+	$(UV) --python $(@D)/bin/python --no-deps --editable .
+	touch $@
+
+# The oldest Python, with the lowest version of each library that pyproject.toml allows.
+build/lowest/installed: pyproject.toml | .venv-dev/installed
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.11
+	$(UV) --python $(@D)/bin/python --only-binary :all: --requirements pyproject.toml --extra test \
+	  --resolution lowest-direct
+	$(UV) --python $(@D)/bin/python --no-deps --editable .
 	touch $@

@@ -29,6 +29,15 @@ from cartocell_bmz.train.truth import Example, Truth
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a test that lacks its data or its programs fails, whatever makes it skip elsewhere."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI no test may skip: {report.longrepr[2]}"
+    return report
+
+
 @dataclass
 class Outcome:
     code: int
@@ -112,7 +121,7 @@ def real():
 @pytest.fixture
 def authors_wheel():
     path = ROOT / "build" / "biapy-3.1-py3-none-any.whl"
-    if not path.exists() and not os.environ.get("CI"):
+    if not path.exists():
         pytest.skip("`make test` downloads the wheel with the authors' weights")
     return path
 
@@ -135,9 +144,9 @@ def edited_package(tmp_path, model):
 
 
 def require(*programs):
-    """Give the programs' paths. Outside CI a test skips if one is missing."""
+    """Give the programs' paths. The test skips if one is missing."""
     paths = [shutil.which(program) for program in programs]
-    if not all(paths) and not os.environ.get("CI"):
+    if not all(paths):
         pytest.skip(f"it needs {' and '.join(map(str, programs))}; .ci/run installs them")
     return paths
 

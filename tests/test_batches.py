@@ -6,19 +6,22 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import slurm_cluster
+from dask.utils import parse_bytes
 from slurm_cluster import running, wait_for
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
 from cartocell_bmz.batch.lock import locked
+from cartocell_bmz.batch.slurm import check_jobs_alive, in_dasks_units
 
 COMMAND = [sys.executable, "-m", "cartocell_bmz"]
 TABLES = ("images", "cysts", "cells", "lumens", "edges", "tests")
@@ -254,3 +257,28 @@ def test_slurm_jobs_that_never_work_are_reported(raw, tmp_path, slurm, options, 
     command = [*COMMAND, "predict", raw, "-o", tmp_path, "--slurm", *options]
     done = subprocess.run(command, env=slurm, capture_output=True, text=True, timeout=200)
     assert done.returncode in (1, 2) and cause in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "mebibytes"), [("16000", 16000), ("16G", 16384), ("500m", 500), ("2 GiB", 2048)]
+)
+def test_slurms_own_units_of_memory_are_understood(given, mebibytes):
+    assert parse_bytes(in_dasks_units(given)) == mebibytes * 2**20
+
+
+@pytest.mark.parametrize(
+    ("answer", "has_ended"),
+    [
+        ("echo '7 main cartocell PD'", False),
+        ("echo 'slurm_load_jobs error: Socket timed out on send/recv' >&2; exit 1", False),
+        ("echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1", True),
+        ("true", True),
+    ],
+)
+def test_only_an_answer_from_squeue_ends_a_run(tmp_path, monkeypatch, answer, has_ended):
+    (tmp_path / "squeue").write_text(f"#!/bin/sh\n{answer}\n")
+    (tmp_path / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    cluster = SimpleNamespace(workers={0: SimpleNamespace(job_id=7)})
+    with pytest.raises(cc.CartoCellError, match="have ended") if has_ended else nullcontext():
+        check_jobs_alive(cluster, tmp_path)

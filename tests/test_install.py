@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -78,11 +79,17 @@ def test_a_plain_install_predicts(repository, scripts, tmp_path, stack_file, sou
 
 
 @pytest.mark.parametrize(
-    "system", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
+    ("system", "python"),
+    [
+        *product(["x86_64-pc-windows-msvc", "aarch64-apple-darwin"], ["3.12", "3.14"]),
+        # ONNX Runtime's last build for Intel Macs is for Python 3.13.
+        ("x86_64-apple-darwin", "3.13"),
+    ],
 )
-def test_every_dependency_has_a_wheel_for_windows_and_macos(system):
-    wanted = ["--only-binary", ":all:", "--python-platform", system, "--python-version", "3.12"]
+def test_every_dependency_has_a_wheel_for_windows_and_macos(system, python):
+    wanted = ["--only-binary", ":all:", "--python-platform", system, "--python-version", python]
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--extra", "napari"]
+    command.append("--no-python-downloads")
     pins = run(*command, *wanted, cwd=ROOT, env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"})
     assert len(re.findall(r"^onnxruntime(-gpu)?==", pins, re.M)) == 1 and "napari==" in pins
 

@@ -11,13 +11,18 @@ from cartocell_bmz.io.images import (
     stem_of,
 )
 
-_LONGEST_NAME_BYTES = 200
+LONGEST_NAME_BYTES = 200
 
 
-def unique_names(images: Sequence[tuple[Path, str]], kept: Sequence[str | None]) -> list[str]:
+def unique_names(
+    images: Sequence[tuple[Path, str]],
+    kept: Sequence[str | None],
+    longest: int = LONGEST_NAME_BYTES,
+) -> list[str]:
     """Name (file, part) pairs so that no two clash, whatever a file system does with case.
 
     Clashing names gain the folders that tell them apart, or else their suffix, or else a number.
+    One that has over `longest` characters loses its middle.
     """
     names = ["_".join(filter(None, (stem_of(path), part))) for path, part in images]
     clashes = defaultdict(list)
@@ -35,11 +40,10 @@ def unique_names(images: Sequence[tuple[Path, str]], kept: Sequence[str | None])
             )
 
     taken = {folded(name) for name in kept if name}
-    for index, name in enumerate(map(_portable, names)):
+    for index, name in enumerate(names):
         numbered = (f"{name}_{number}" for number in count(2))
-        names[index] = kept[index] or next(
-            n for n in chain([name], numbered) if folded(n) not in taken
-        )
+        candidates = (_portable(each, longest) for each in chain([name], numbered))
+        names[index] = kept[index] or next(n for n in candidates if folded(n) not in taken)
         taken.add(folded(names[index]))
     return names
 
@@ -49,10 +53,14 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _portable(name: str) -> str:
+def _portable(name: str, longest: int) -> str:
     """Make a name fit for a file on any system, and never a hidden one."""
     name = re.sub(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]|^\.', "_", name)
-    return name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    # The end of a name tells its position, time point or number.
+    while len(name) > longest or len(name.encode()) > LONGEST_NAME_BYTES:
+        middle = len(name) // 2
+        name = f"{name[: middle - 1]}~{name[middle + 1 :]}"
+    return name
 
 
 def printable(text: str) -> str:

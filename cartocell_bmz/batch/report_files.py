@@ -15,7 +15,7 @@ from cartocell_bmz import columns
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.choices import Task
 from cartocell_bmz.errors import UsageError
-from cartocell_bmz.io.atomic import write_bytes
+from cartocell_bmz.io.atomic import check_not_open, write_bytes
 from cartocell_bmz.polarity import columns as polarity_columns
 
 _log = logging.getLogger(__name__)
@@ -43,8 +43,14 @@ class ReportFiles:
             others = []
         self.with_fixed_names = [*tables, results.report, *others]
 
+    def check_none_is_open(self) -> None:
+        """Stop before the first file is touched, so that the last report stays whole."""
+        for path in {*self._read_list(), *self.with_fixed_names}:
+            check_not_open(path)
+
     def remove(self) -> None:
         """Delete the last report's files. Any of the user's that has a fixed name gets another."""
+        self.check_none_is_open()
         for path, checksum in self._read_list().items():
             if path.is_file() and checksum in (None, _checksum(path)):
                 path.unlink()

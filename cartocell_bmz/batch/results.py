@@ -23,6 +23,8 @@ _IMAGE_FILES = {
     "overlay": "figures/overlays/{}.png",
     "slices": "figures/slices/{}.js",
 }
+_LONGEST_WINDOWS_PATH, _SHORTEST_USEFUL_NAME = 259, 24
+_AROUND_AN_IMAGE_NAME = len("/corrections//.partial-0123456789ab.npz")
 _NOT_WRITTEN = {"cysts": "slices", "polarity": "lumens"}
 
 
@@ -38,6 +40,12 @@ class Results:
         self.rating_page = folder / "rate.html"
         self.corrections = folder / "corrections"
         self.figures = folder / "figures"
+
+    @property
+    def longest_image_name(self) -> int:
+        """In characters, for every path to stay within Windows's limit wherever it was made."""
+        room = _LONGEST_WINDOWS_PATH - len(str(self.folder.absolute())) - _AROUND_AN_IMAGE_NAME
+        return max(room, _SHORTEST_USEFUL_NAME)
 
     def table(self, name: str) -> Path:
         """Give the path of a top-level table."""

@@ -20,6 +20,7 @@ from cartocell_bmz.batch.local import on_local_processes, usual_workers
 from cartocell_bmz.batch.lock import gate, locked
 from cartocell_bmz.batch.rebuild import rebuild
 from cartocell_bmz.batch.records import ModelUsed, Planned, Record, Run
+from cartocell_bmz.batch.report_files import ReportFiles
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.resume import clear, survey
 from cartocell_bmz.batch.rois import with_rois
@@ -53,7 +54,7 @@ def run_batch(
     before = results.earlier_run()
     if before and before.settings.task != settings.task:
         raise UsageError(f"{output} holds results for {before.settings.task}. Give another -o.")
-    images = name_jobs(jobs, before.images if before else [])
+    images = name_jobs(jobs, before.images if before else [], results.longest_image_name)
     settings, sheet = with_kept(settings, _run_to_follow(before, origin, images, overwrite), images)
     run = Run(settings=settings, model=model, sheet=sheet, images=images)
     tasks = _tasks(with_rois(jobs, images, settings.rois), run)
@@ -64,6 +65,7 @@ def run_batch(
     index, count = settings.shard_numbers or (1, 1)
     own = tasks[index - 1 :: count]
     with locked(output, settings.shard_numbers):
+        ReportFiles(results, settings.task).check_none_is_open()
         earlier = survey(results, tasks, own, overwrite=overwrite)
         waiting = [task for task in own if task.record.image not in earlier.done]
         if len(waiting) < len(own):

@@ -1,6 +1,7 @@
 """Dask workers as Slurm jobs. They connect over TLS, with keys that only this user can read."""
 
 import logging
+import re
 import shlex
 import subprocess
 import sys
@@ -44,7 +45,7 @@ def slurm_cluster(settings: Settings, output: Path) -> Iterator[Any]:
                 python=shlex.quote(sys.executable),
                 cores=1,
                 job_cpu=settings.slurm_cores,
-                memory=settings.slurm_memory,
+                memory=in_dasks_units(settings.slurm_memory),
                 walltime=settings.slurm_time,
                 queue=settings.slurm_partition,
                 job_extra_directives=[
@@ -67,6 +68,12 @@ def slurm_cluster(settings: Settings, output: Path) -> Iterator[Any]:
             cluster.scale(jobs=settings.workers or 1)
             _log.info("Submitted Slurm jobs: %d.", settings.workers or 1)
             yield cluster
+
+
+def in_dasks_units(memory: str) -> str:
+    """Spell an amount as `sbatch --mem` means it: `16000` is megabytes, and `16G` is 16 x 2³⁰."""
+    found = re.fullmatch(r"([\d.]+) ?([KMGT]?)", memory.upper())
+    return f"{found[1]}{found[2] or 'M'}iB" if found else memory
 
 
 def _keys(folder: Path) -> tuple[Security, list[str]]:
@@ -102,9 +109,12 @@ def check_jobs_alive(cluster: Any, output: Path) -> None:
     """Stop waiting for workers once no job is queued or running."""
     jobs = ",".join(str(job.job_id) for job in cluster.workers.values())
     queue = subprocess.run(
-        ["squeue", "--noheader", "--jobs", jobs], capture_output=True, check=False
+        ["squeue", "--noheader", "--jobs", jobs], capture_output=True, text=True, check=False
     )
-    if not queue.stdout.strip():
+    # Slurm soon forgets a job that has ended. Any other failure says nothing of the jobs.
+    if queue.returncode and "invalid job id" not in queue.stderr.lower():
+        _log.warning("squeue did not answer (%s). Still waiting.", queue.stderr.strip())
+    elif not queue.stdout.strip():
         raise CartoCellError(
             f"The Slurm jobs have ended; their logs are in {output / 'slurm'}. Jobs on other "
             "computers need --interface, such as --interface ib0. Run the same command to go on."

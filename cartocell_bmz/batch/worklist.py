@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cartocell_bmz.batch.names import printable, unique_names
+from cartocell_bmz.batch.names import LONGEST_NAME_BYTES, printable, unique_names
 from cartocell_bmz.batch.records import Place, Planned
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.choices import Top
@@ -125,10 +125,12 @@ def _find_files(inputs: Sequence[Path]) -> list[Path]:
     return sorted(files.values())
 
 
-def name_jobs(jobs: Sequence[Job], earlier: Sequence[Planned]) -> list[Planned]:
+def name_jobs(
+    jobs: Sequence[Job], earlier: Sequence[Planned], longest: int = LONGEST_NAME_BYTES
+) -> list[Planned]:
     """Name each job. One that was in an earlier run keeps its name."""
     known = {(old.source, old.position, old.time): old.image for old in earlier}
     unnamed = [job.planned("") for job in jobs]
     kept = [known.get((new.source, new.position, new.time)) for new in unnamed]
-    names = unique_names([(job.source.path, job.source.part) for job in jobs], kept)
+    names = unique_names([(job.source.path, job.source.part) for job in jobs], kept, longest)
     return [job.planned(name) for job, name in zip(jobs, names, strict=True)]
