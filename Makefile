@@ -2,7 +2,7 @@ PYTHON ?= python3
 
 # Those that need no torch, browser, Java or screen, and take about two minutes.
 QUICK_TESTS = $(addprefix tests/test_,$(addsuffix .py,\
-  formats groups matching measure_cysts missing_data portability predict segment sheet stored_formats tiff tiling))
+  formats groups matching measure_cysts missing_data portability predict sheet stored_formats tiff tiling))
 UV = .venv-dev/bin/uv pip install --quiet
 
 .PHONY: demo test test-newest test-lowest lint
@@ -13,6 +13,8 @@ demo: .venv/installed
 test: .venv-dev/installed build/biapy-3.1-py3-none-any.whl
 	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
 
+# Old libraries call what their newest dependencies have deprecated.
+test-lowest: export PYTEST_ADDOPTS = -W ignore::DeprecationWarning
 test-newest test-lowest: test-%: build/%/installed
 	build/$*/bin/python -m pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
