@@ -13,6 +13,7 @@ from cartocell_bmz.errors import CartoCellError, listed
 from cartocell_bmz.grid import Array
 from cartocell_bmz.io.source import Source, counted, unreadable
 from cartocell_bmz.io.tiff import tiff_sources
+from cartocell_bmz.io.wells import refuse_wells
 
 # Letters may follow a channel's number, as in w1GFP.
 _NUMBER = re.compile(r"((?<![a-z])w)(\d+)[a-z][^_.]*|([a-z]*)(\d+)")
@@ -26,6 +27,7 @@ _ROLES = {
 
 def plane_sources(folder: Path, files: Sequence[Path]) -> list[Source]:
     """List the stacks that a folder's files make up. Their names may differ only in counters."""
+    refuse_wells([path.name for path in files])
     stacks: defaultdict[int, dict[tuple[int, int, int], Path]] = defaultdict(dict)
     for path in files:
         rest, counters = _parsed(path.name.lower())
@@ -83,6 +85,7 @@ def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int
             read_channel=partial(_read, paths, colours),
             position=position,
             time=time,
+            time_h=None,
             channel_settings=settings,
             spread_over=tuple(path for channel in paths for path in channel),
         )
