@@ -1,3 +1,4 @@
+import re
 from itertools import permutations
 
 import numpy as np
@@ -35,7 +36,13 @@ def test_ome_axes_sizes_and_names(tmp_path, axes, compression):
 
 
 @pytest.mark.parametrize(
-    ("unit", "per_um"), [("um", 1), ("micron", 1), ("\\u00B5m", 1), ("nm", 1000), ("mm", 0.001)]
+    ("unit", "per_um"),
+    [
+        *((unit, 1) for unit in ("um", "Microns", "micrometres", "\\u00B5m", "\\u03BCm")),
+        *((unit, 1e4) for unit in ("\\u00C5", "\\u212B", "Angstroms", "\\u00C5ngstr\\u00F6m")),
+        *((unit, 1000) for unit in ("nm", "nanometers", "nanometre")),
+        *((unit, 0.001) for unit in ("mm", "millimetres")),
+    ],
 )
 def test_imagej_units(tmp_path, unit, per_um):
     write_imagej(tmp_path / "a.TIF", unit, per_um)
@@ -44,11 +51,94 @@ def test_imagej_units(tmp_path, unit, per_um):
     assert voxel_size_of(image) == pytest.approx((0.7, 0.3, 0.2))
 
 
-@pytest.mark.parametrize("unit", ["pixel", "inch"])
+@pytest.mark.parametrize("unit", ["pixel", "pixels", "inch", "ms"])
 def test_a_unit_that_is_no_calibration_is_not_guessed_at(tmp_path, unit):
     write_imagej(tmp_path / "a.tif", unit)
     with pytest.raises(cc.CartoCellError, match=r"a\.tif.*z, y, x.*--voxel-size"):
         cc.read_image(tmp_path / "a.tif", channels=[1])
+
+
+@pytest.mark.parametrize("unit", ["µm", "μm", "Å"])
+def test_ome_units(tmp_path, unit):
+    sizes = {key: size * (1e4 if unit == "Å" else 1) for key, size in SIZES.items()}
+    units = {f"{key}Unit": unit for key in SIZES}
+    tifffile.imwrite(tmp_path / "a.ome.tif", VOXELS[0], metadata={"axes": "ZYX"} | sizes | units)
+    assert list_sources(tmp_path / "a.ome.tif")[0].stated_voxel_size == (0.7, 0.3, 0.2)
+
+
+def test_a_negative_z_step_is_a_stack_taken_downwards(tmp_path):
+    write_imagej(tmp_path / "a.tif", spacing=-0.7)
+    metadata = {"axes": "ZYX"} | SIZES | {"PhysicalSizeZ": -0.7}
+    tifffile.imwrite(tmp_path / "b.ome.tif", VOXELS[0], metadata=metadata)
+    for source in (*list_sources(tmp_path / "a.tif"), *list_sources(tmp_path / "b.ome.tif")):
+        assert source.stated_voxel_size == pytest.approx((0.7, 0.3, 0.2))
+        assert source.top == "first"
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("shape", [(1, 6, 9, 11), (6, 1, 9, 11), (6, 9, 11, 1), (1, 6, 9, 11, 1)])
+def test_an_axis_of_length_1_is_dropped(tmp_path, shape, compression):
+    tifffile.imwrite(tmp_path / "a.tif", VOXELS[0].reshape(shape), compression=compression)
+    np.testing.assert_array_equal(list_sources(tmp_path / "a.tif")[0].read_channel(0), VOXELS[0])
+
+
+def test_given_axes_may_name_those_of_length_1(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", VOXELS[None], photometric="minisblack")
+    for axes in ("TCZYX", "CZYX"):
+        (source,) = list_sources(tmp_path / "a.tif", axes)
+        np.testing.assert_array_equal(source.read_channel(1), VOXELS[1])
+
+
+@pytest.mark.parametrize(
+    ("axes", "channels"),
+    [("CZYX", 2), ("ZCYX", 2), ("ZYXC", 2), ("CZYX", 3), ("CZYX", 4), ("CZYX", 5)],
+)
+def test_the_first_axes_that_are_advised_give_the_stack(tmp_path, axes, channels):
+    voxels = np.random.default_rng(0).integers(0, 200, (channels, 6, 9, 11), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", voxels.transpose(["CZYX".index(axis) for axis in axes]))
+    with pytest.raises(cc.CartoCellError) as refusal:
+        list_sources(tmp_path / "a.tif")
+    advice = re.search(r"--axes (\w+) if it has ([^;.]+)", str(refusal.value))
+    assert advice[2] == f"{channels} channels and 6 planes of 9 x 11 pixels"
+    (source,) = list_sources(tmp_path / "a.tif", advice[1])
+    np.testing.assert_array_equal(source.read_channels(range(channels)), voxels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "stated", "advised"),
+    [
+        ((6, 2, 9, 11), "TCYX", ["ZCYX"]),
+        ((6, 9, 11, 3), "TYXS", ["ZYXC"]),
+        ((4, 9, 11, 3), "QYXS", ["ZYXC"]),
+        ((7, 6, 9, 11), "QQYX", ["ZCYX", "ZTYX", "TZYX"]),
+        ((5, 6, 9, 11), "HZYX", []),
+    ],
+)
+def test_advice_keeps_the_axes_that_a_file_names(tmp_path, shape, stated, advised):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, np.uint8), metadata={"axes": stated})
+    with pytest.raises(cc.CartoCellError, match="unclear") as refusal:
+        list_sources(tmp_path / "a.tif")
+    assert re.findall(r"--axes (\w+)", str(refusal.value)) == advised
+
+
+@pytest.mark.parametrize("given", [None, "ZCYX", "ZYXC"])
+@pytest.mark.parametrize("writing", ["bare", "shaped", "plane by plane"])
+def test_an_rgb_stack_has_three_channels(tmp_path, writing, given):
+    colours = np.stack([*VOXELS, VOXELS[0] // 2], axis=-1).astype(np.uint8)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for part in colours if writing == "plane by plane" else [colours]:
+            writer.write(part, photometric="rgb", metadata=None if writing == "bare" else {})
+    (source,) = list_sources(tmp_path / "a.tif", given)
+    assert len(source.channel_names) == 3
+    np.testing.assert_array_equal(source.read_channels(range(3)), np.moveaxis(colours, -1, 0))
+
+
+def test_the_colours_of_several_channels_follow_each_other(tmp_path):
+    voxels = np.random.default_rng(0).integers(0, 200, (6, 2, 9, 11, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", voxels, imagej=True, metadata={"axes": "ZCYXS"})
+    (source,) = list_sources(tmp_path / "a.tif")
+    assert len(source.channel_names) == 6
+    np.testing.assert_array_equal(source.read_channel(4), voxels[:, 1, :, :, 1])
 
 
 def test_a_given_voxel_size_only_fills_in(tmp_path):
@@ -83,10 +173,11 @@ def test_planes_saved_as_channels_need_axes(tmp_path):
         cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1))
 
 
-def test_a_stack_written_plane_by_plane(tmp_path):
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_stack_written_plane_by_plane(tmp_path, compression):
     with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
         for plane in VOXELS[0]:
-            writer.write(plane)
+            writer.write(plane, compression=compression)
     np.testing.assert_array_equal(
         cc.read_image(tmp_path / "a.tif", voxel_size=(1, 1, 1)), VOXELS[:1]
     )
@@ -163,12 +254,12 @@ def test_every_series_and_time_point_is_a_stack(tmp_path):
     np.testing.assert_array_equal([s.read_channel(0) for s in sources], [*VOXELS, VOXELS[0] + 1])
 
 
-@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.9])
+@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.9, 0.95])
 @pytest.mark.parametrize("compression", [None, "zlib"])
-@pytest.mark.parametrize("kind", [{"imagej": True}, {"ome": True}, {}])
+@pytest.mark.parametrize("kind", [{"imagej": True}, {"ome": True}, {}, {"metadata": None}])
 def test_a_file_cut_short_is_never_read_as_a_thinner_stack(tmp_path, kind, compression, kept):
     path, stack = tmp_path / "a.tif", np.random.default_rng(0).integers(0, 255, (20, 64, 64), "u1")
-    tifffile.imwrite(path, stack, metadata={"axes": "ZYX"}, compression=compression, **kind)
+    tifffile.imwrite(path, stack, compression=compression, **{"metadata": {"axes": "ZYX"}} | kind)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     with pytest.raises(cc.CartoCellError, match=r"a\.tif.*damaged"):
         cc.read_image(path, voxel_size=(1, 1, 1))

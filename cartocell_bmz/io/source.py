@@ -1,12 +1,14 @@
 """What a reader knows of one stack before any voxel is read."""
 
 import math
+import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,27 +22,32 @@ StatedVoxelSize = tuple[float | None, float | None, float | None]
 
 
 _WORKING_BYTES_PER_VOXEL = 10
+_LIMITS = {"time points and positions": 100_000, "channels": 1_000, "planes": 10_000_000}
 # Inches are left out: they are a print resolution that a program wrote by default.
 _MICROMETRES = {
-    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns"], 1.0),
-    **dict.fromkeys(["micrometer", "micrometre", "micrometers", "micrometres"], 1.0),
-    **{
-        "nm": 1e-3,
-        "nanometer": 1e-3,
-        "millimeter": 1e3,
-        "centimeter": 1e4,
-        "meter": 1e6,
-        "mm": 1e3,
-        "cm": 1e4,
-        "m": 1e6,
-    },
+    **dict.fromkeys(["pm", "picometer"], 1e-6),
+    **dict.fromkeys(["å", "ångström", "angstrom", "angstroem"], 1e-4),
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["μm", "um", "micron", "micrometer"], 1.0),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["m", "meter"], 1e6),
 }
 
 
 def micrometres(value: Any, unit: Any) -> float | None:
     """Convert a stated length; None if it is missing, not above 0, or in no metric unit."""
-    length = float(value or 0) * _MICROMETRES.get(str(unit).strip().lower(), 0)
+    length = float(value or 0) * _MICROMETRES.get(_standard_spelling(str(unit)), 0)
     return float(f"{length:.7g}") if 0 < length < math.inf else None
+
+
+def _standard_spelling(unit: str) -> str:
+    # ImageJ writes other letters than ASCII as Java's escapes.
+    name = re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), unit)
+    # This makes the micro sign a Greek mu, and the ångström sign a letter.
+    name = unicodedata.normalize("NFKC", name).strip().lower().replace("metre", "meter")
+    # Only words have a plural: "ms" is a time.
+    return name.removesuffix("s") if len(name) > len("ms") else name
 
 
 def check_same_voxel_size(of_labels: StatedVoxelSize, of_image: StatedVoxelSize) -> None:
@@ -71,13 +78,26 @@ def damage_reported(kind: str) -> Iterator[None]:
         ) from error
 
 
+def check_count(
+    count: int, what: Literal["time points and positions", "channels", "planes"]
+) -> None:
+    """Refuse a header that claims so many of something that listing them could fill the memory."""
+    if count > _LIMITS[what]:
+        raise CartoCellError(
+            f"Its header claims {count:,} {what}, and the limit is {_LIMITS[what]:,}. "
+            "If the header is right, export it in parts."
+        )
+
+
 def counted(count: int) -> Iterator[tuple[int, int]]:
-    """Yield each index with its number from 1, or with 0 if it is the only one."""
+    """Yield each time point's or position's index, and its number from 1, or 0 if it is alone."""
+    check_count(count, "time points and positions")
     return ((index, index + 1 if count > 1 else 0) for index in range(count))
 
 
 def one_name_each(names: Sequence[str], channel_count: int) -> tuple[str, ...]:
     """Keep a file's channel names only if it is clear which channel each belongs to."""
+    check_count(channel_count, "channels")
     return tuple(names) if len(names) == channel_count else ("",) * channel_count
 
 
