@@ -6,7 +6,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.measure import label
-from skimage.segmentation import relabel_sequential
 
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.segment.voronoi import fill_to_nearest
@@ -105,8 +104,10 @@ def tidy(cells: Array, cavity: Array, voxel_size: VoxelSize) -> Tissue:
     lumen = (np.bincount(holes.ravel()) * np.prod(voxel_size) > 15)[holes] & cavity
     tissue = ndimage.binary_fill_holes((cells > 0) | cavity) & ~lumen
     cells = fill_to_nearest(np.where(kept[pieces], cells, 0), tissue, voxel_size)
+    is_used = np.bincount(cells.ravel()) > 0
+    is_used[0] = False
     return Tissue(
-        relabel_sequential(cells)[0].astype(np.uint16),
+        np.cumsum(is_used).astype(np.uint16)[cells],
         label(lumen, connectivity=1).astype(np.uint16),
         voxel_size,
     )
