@@ -141,8 +141,9 @@ def _segmented(task: Task, record: Record) -> tuple[Array, Array, Marks]:
         with naming(task.job.rois):
             outlines = read_rois(task.job.rois)
             if any(
-                (o.min(axis=0) >= source.shape[1:]).any() or (o.max(axis=0) <= 0).any()
-                for o in outlines
+                (edges.min(axis=(0, 1)) >= source.shape[1:]).any()
+                or (edges.max(axis=(0, 1)) <= 0).any()
+                for edges in outlines
             ):
                 raise CartoCellError("A ROI lies outside the image. Were they drawn on another?")
     with ThreadPoolExecutor(1) as meanwhile:

@@ -63,15 +63,15 @@ def _step(image: Any, axis: str) -> tuple[float, str | None]:
 def _mosaics(image: Any) -> list[_Tiles]:
     """Join an image's tiles if they all touch; otherwise they are separate positions."""
     count, scan = image.sizes.get("M", 1), image.tilescan
-    apart = [{tile: (0, 0)} for tile in range(count)]
+    apart = [{tile: (0, 0)} for tile, _ in counted(count)]
     steps = np.abs([_step(image, axis)[0] for axis in "YX"])
     if count == 1 or scan is None or len(scan.tiles) != count or not steps.all():
         return apart
-    y, x = (
-        scan.tiles["pos_y"] * (-1 if scan.flip_y else 1),
-        scan.tiles["pos_x"] * (-1 if scan.flip_x else 1),
-    )
-    corners = np.column_stack([x, y] if scan.swap_xy else [y, x]) / steps
+    corners = np.column_stack([scan.tiles["pos_y"], scan.tiles["pos_x"]])
+    if scan.swap_xy:
+        corners = corners[:, ::-1]
+    # The flips are those of the image's axes, so they come after the swap.
+    corners = corners * np.where([scan.flip_y, scan.flip_x], -1, 1) / steps
     corners = np.rint(corners - corners.min(axis=0)).astype(int)
     tile = np.array([image.sizes["Y"], image.sizes["X"]])
     apart_by = (np.abs(corners[:, None] - corners) / tile).max(axis=2)

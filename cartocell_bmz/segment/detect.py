@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
-from skimage.draw import polygon2mask
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
@@ -96,11 +95,28 @@ def _split_at_necks(lump: Array, is_thin: Sequence[bool]) -> Array:
 
 
 def objects_from_outlines(outlines: Sequence[Array], shape: Sequence[int], coarse: Shape) -> Array:
-    """Number outlines, given as y and x in pixels, through all planes of the `coarse` grid."""
-    depth, objects = np.zeros(coarse[1:]), np.zeros(coarse[1:], np.int32)
-    for number, outline in enumerate(outlines, start=1):
-        inside = polygon2mask(coarse[1:], outline * np.divide(coarse[1:], shape[1:]) - 0.5)
+    """Number each separate part of the outlines, through all planes of the `coarse` grid.
+
+    An outline is an (edge, end, 2) array of y and x in pixels.
+    """
+    depth, objects, count = np.zeros(coarse[1:]), np.zeros(coarse[1:], np.int32), 0
+    for outline in outlines:
+        inside = fill_outline(outline * np.divide(coarse[1:], shape[1:]), *coarse[1:])
+        parts, found = ndimage.label(inside, np.ones((3, 3)))
         # Where outlines overlap, a place goes to the one that it lies deepest in.
         own = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
-        objects[own > depth], depth = number, np.maximum(own, depth)
+        objects[own > depth] = parts[own > depth] + count
+        depth = np.maximum(own, depth)
+        count += found
     return np.repeat(objects[None], coarse[0], axis=0)
+
+
+def fill_outline(edges: Array, height: int, width: int) -> Array:
+    """Mark the pixels with an odd number of edges to the left of their centre, as ImageJ does."""
+    (y0, x0), (y1, x1) = edges.transpose(1, 2, 0)
+    centres = np.arange(height) + 0.5
+    row, edge = np.nonzero((y0 < centres[:, None]) != (y1 < centres[:, None]))
+    x = x0[edge] + (centres[row] - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+    crossings = np.zeros((height, width + 1), int)
+    np.add.at(crossings, (row, np.floor(x + 0.5).clip(0, width).astype(int)), 1)
+    return np.asarray(crossings.cumsum(axis=1)[:, :-1] % 2 == 1)
