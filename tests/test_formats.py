@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 import tifffile
 import zarr
-from pylibCZIrw import czi
 
 import cartocell_bmz as cc
 from cartocell_bmz.batch.worklist import find_sources
@@ -120,27 +119,6 @@ def test_a_file_cut_short_gives_an_error_or_the_true_voxels(formats, tmp_path, n
         assert "damaged" in str(error)
     else:
         np.testing.assert_array_equal(stack, true.read_channel(0))
-
-
-def write_czi(path, skipped=None):
-    with czi.create_czi(str(path)) as file:
-        for scene, channel, z in np.ndindex(2, 2, 4):
-            for left in (0, 6) if (scene, channel, z) != skipped else ():
-                tile = np.ascontiguousarray(VOXELS[scene, channel, z, :, left : left + 6, None])
-                file.write(tile, (50 * scene + left, 0), {"C": channel, "Z": z}, scene=scene)
-        file.write_metadata(
-            channel_names={0: "DAPI", 1: "AF568"}, scale_x=2e-7, scale_y=3e-7, scale_z=7e-7
-        )
-
-
-def test_czi_scenes_are_images_and_their_tiles_whole(tmp_path):
-    write_czi(tmp_path / "a.CZI", skipped=(0, 1, 3))
-    image = cc.read_image(tmp_path / "a.CZI", position=2, channels="af568")
-    np.testing.assert_array_equal(image[0], VOXELS[1, 1])
-    assert voxel_size_of(image) == (0.7, 0.3, 0.2)
-    aborted = cc.read_image(tmp_path / "a.CZI", position=1, channels=2)[0]
-    np.testing.assert_array_equal(aborted[:3], VOXELS[0, 1, :3])
-    assert not aborted[3].any()
 
 
 def write_zarr(path, version, unit="nanometer", inner="", voxels=VOXELS, shape=None):

@@ -26,7 +26,9 @@ contributions:
   readers:
     - command: cartocell-bmz.read
       accepts_directories: true
-      filename_patterns: ["*.tif", "*.tiff", "*.nd2", "*.czi", "*.lif", "*.zarr", "*run.json"]
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.companion.ome", "*.lsm", "*.stk", "*.nd2",
+         "*.czi", "*.lif", "*.ims", "*.oib", "*.oir", "*.zarr", "*run.json"]
   sample_data:
     - key: cyst
       display_name: Simulated cyst

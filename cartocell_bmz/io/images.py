@@ -29,6 +29,7 @@ class Format:
     """`module:function` in this package, loaded only when needed; None for `tiff_sources`."""
 
 
+OME_ZARR = Format("OME-Zarr", (".ome.zarr", ".zarr"), "ome_zarr:zarr_sources")
 FORMATS = (
     Format("TIFF", (*TIFF_SUFFIXES, ".companion.ome")),
     Format("LSM", (".lsm",)),
@@ -36,7 +37,10 @@ FORMATS = (
     Format("ND2", (".nd2",), "nikon:nd2_sources"),
     Format("CZI", (".czi",), "zeiss:czi_sources"),
     Format("LIF", (".lif",), "leica:lif_sources"),
-    Format("OME-Zarr", (".ome.zarr", ".zarr"), "ome_zarr:zarr_sources"),
+    Format("IMS", (".ims",), "imaris:ims_sources"),
+    Format("OIB", (".oib",), "olympus_oib:oib_sources"),
+    Format("OIR", (".oir",), "olympus_oir:oir_sources"),
+    OME_ZARR,
 )
 SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)
 FORMAT_NAMES = f"{', '.join(kind.name for kind in FORMATS[:-1])} or {FORMATS[-1].name}"
@@ -58,9 +62,21 @@ RESULT_FOLDERS = (
 
 
 def stem_of(path: Path) -> str:
-    """Give a file's name without its format suffix. Other dots stay."""
+    """Give a file's name without its format suffix. Other dots stay.
+
+    A part of an OME-Zarr is named after the way to it: `plate.zarr/B/3/0` is `plate_B_3_0`.
+    """
+    if store := store_around(path):
+        return "_".join([stem_of(store), *path.relative_to(store).parts])
     suffix = next((s for s in SUFFIXES if path.name.lower().endswith(s)), path.suffix)
     return path.name[: len(path.name) - len(suffix)] or path.name
+
+
+def store_around(path: Path) -> Path | None:
+    """Give the OME-Zarr that a path leads into, unless it leads to an image file of its own."""
+    if path.name.lower().endswith(SUFFIXES):
+        return None
+    return next((p for p in path.parents if p.name.lower().endswith(OME_ZARR.suffixes)), None)
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -89,6 +105,8 @@ def _refuse_unlisted(error: OSError) -> None:
 
 def format_of(path: Path) -> Format | None:
     """Give the format that a file is named as, if it is one that can be read."""
+    if store_around(path):
+        return OME_ZARR
     return next((kind for kind in FORMATS if path.name.lower().endswith(kind.suffixes)), None)
 
 

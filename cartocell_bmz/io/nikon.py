@@ -38,7 +38,9 @@ def nd2_sources(path: Path) -> list[Source]:
         )
         names = [channel.channel.name for channel in channels]
         count = sizes.get("C", 1) * sizes.get("S", 1)
-        places, rise = [""] * sizes.get("P", 1), 0
+        # Counted first, so that a header which claims too many is refused before any list is made.
+        positions, times = (list(counted(sizes.get(axis, 1))) for axis in "PT")
+        places, rise = [""] * len(positions), 0
         for loop in file.experiment:
             if loop.type == "XYPosLoop":
                 places = [point.name or "" for point in loop.parameters.points] + places
@@ -63,8 +65,8 @@ def nd2_sources(path: Path) -> list[Source]:
                 channel_settings=settings,
                 top=top_of(rise),
             )
-            for place, position in counted(sizes.get("P", 1))
-            for step, time in counted(sizes.get("T", 1))
+            for place, position in positions
+            for step, time in times
         ]
 
 

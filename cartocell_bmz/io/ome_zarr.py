@@ -1,7 +1,8 @@
-"""OME-Zarr 0.4 and 0.5: single images, plates, and bioformats2raw's series."""
+"""OME-Zarr up to 0.5: single images, plates, and bioformats2raw's series."""
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 import zarr
 
+from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
 from cartocell_bmz.io.acquisition import hours_from_interval
+from cartocell_bmz.io.images import store_around
 from cartocell_bmz.io.source import (
     Source,
     counted,
@@ -25,44 +28,86 @@ _KINDS = {"time": "t", "channel": "c"}
 
 
 def zarr_sources(path: Path) -> list[Source]:
-    """List a store's stacks, at their finest resolution."""
-    with damage_reported("an OME-Zarr folder"), warnings.catch_warnings():
-        # bioformats2raw keeps an XML file beside the arrays.
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")
-        images = list(_images(zarr.open_group(path, mode="r")))
+    """List the stacks of a store, or of a part of one, at their finest resolution."""
+    with _opened(path) as node:
+        if isinstance(node, zarr.Array):
+            return _sources_of_level(path)
+        images = list(_images(node))
         if not images:
             raise ValueError("it describes no image")
         return [
             source
             for index, position in counted(len(images))
-            for source in _sources(path, *images[index], position)
+            for source in _sources(path, path, images[index], 0, position)
         ]
 
 
-def _images(group: zarr.Group) -> Iterator[tuple[zarr.Group, Any]]:
-    attributes: Any = dict(group.attrs)
-    attributes = attributes.get("ome", attributes)
-    if "multiscales" in attributes:
-        yield group, attributes
+def label_groups(path: Path) -> dict[Path, list[Path]]:
+    """Give, by the path of each image in a store, the paths of the label images that it has."""
+    with _opened(path) as node:
+        images = [] if isinstance(node, zarr.Array) else list(_images(node))
+        return {
+            path / image.path: [path / labels.path for labels in _images(image["labels"])]
+            if "labels" in image
+            else []
+            for image in images
+        }
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with damage_reported("an OME-Zarr folder"), warnings.catch_warnings():
+        # bioformats2raw keeps an XML file beside the arrays.
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+        yield zarr.open(store=path, mode="r")
+
+
+def _described(group: Any) -> Any:
+    attributes = dict(group.attrs)
+    return attributes.get("ome", attributes)
+
+
+def _images(group: Any) -> Iterator[Any]:
+    if "multiscales" in _described(group):
+        yield group
         return
     for name, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
         if name != "labels":
             yield from _images(child)
 
 
-def _sources(path: Path, group: zarr.Group, attributes: Any, position: int) -> list[Source]:
+def _sources_of_level(path: Path) -> list[Source]:
+    """Read the one resolution that a path leads to. The group above it says what it is."""
+    group = zarr.open_group(path.parent, mode="r") if store_around(path) else None
+    pyramids = _described(group).get("multiscales") if group is not None else None
+    levels = [level["path"] for level in pyramids[0]["datasets"]] if pyramids else []
+    if path.name not in levels:
+        raise CartoCellError(
+            "It is a plain Zarr array, which states no axes. Save it as OME-Zarr or as a TIFF."
+        )
+    return _sources(path, path.parent, group, levels.index(path.name), 0)
+
+
+def _stated_axes(pyramid: Any) -> list[dict[str, str]]:
+    """Version 0.3 gives only the axes' names, and those before it always have all five."""
+    return [{"name": a} if isinstance(a, str) else a for a in pyramid.get("axes", "tczyx")]
+
+
+def _sources(path: Path, root: Path, group: Any, level: int, position: int) -> list[Source]:
+    """List the time points of one image. The path of its `group` starts at `root`."""
+    attributes = _described(group)
     pyramid = attributes["multiscales"][0]
-    finest = pyramid["datasets"][0]
-    array: Any = group[finest["path"]]
-    axes = [_KINDS.get(axis.get("type"), axis["name"].lower()) for axis in pyramid["axes"]]
+    dataset, stated = pyramid["datasets"][level], _stated_axes(pyramid)
+    array = group[dataset["path"]]
+    axes = [_KINDS.get(axis.get("type", ""), axis["name"].lower()) for axis in stated]
     if not set(axes) <= set("tczyx"):
         raise ValueError(f"its axes are {', '.join(axes)}")
-    moves = finest.get("coordinateTransformations", []) + pyramid.get(
+    moves = dataset.get("coordinateTransformations", []) + pyramid.get(
         "coordinateTransformations", []
     )
     scales = [move["scale"] for move in moves if move["type"] == "scale"]
     steps = dict(zip(axes, np.prod(scales, axis=0) if scales else [0] * len(axes), strict=True))
-    units = {axis: given.get("unit") for axis, given in zip(axes, pyramid["axes"], strict=True)}
+    units = {axis: given.get("unit") for axis, given in zip(axes, stated, strict=True)}
     z, y, x = (micrometres(abs(steps.get(axis, 0)), units.get(axis)) for axis in "zyx")
     sizes = dict.fromkeys("tczyx", 1) | dict(zip(axes, array.shape, strict=True))
     names = tuple(str(c.get("label", "")) for c in attributes.get("omero", {}).get("channels", []))
@@ -73,7 +118,7 @@ def _sources(path: Path, group: zarr.Group, attributes: Any, position: int) -> l
             dtype=array.dtype,
             stated_voxel_size=(z, y, x),
             channel_names=one_name_each(names, sizes["c"]),
-            read_channel=partial(_read, path, array.path, "".join(axes), step),
+            read_channel=partial(_read, root, array.path, "".join(axes), step),
             position=position,
             position_name=group.path,
             time=time,

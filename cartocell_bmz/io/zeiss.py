@@ -1,10 +1,9 @@
-"""Zeiss CZI files. The tiles of a scene are put together by Zeiss's own library."""
+"""Zeiss CZI files. The tiles of a scene are put together by the library that reads them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -18,77 +17,90 @@ from cartocell_bmz.io.acquisition import (
     milliseconds,
     stated_number,
 )
-from cartocell_bmz.io.source import (
-    Source,
-    counted,
-    damage_reported,
-    micrometres,
-    one_name_each,
-    top_of,
-)
+from cartocell_bmz.io.czi_libraries import Box, Tile, open_czi
+from cartocell_bmz.io.source import Source, counted, micrometres, one_name_each, top_of
 
-_DTYPES = {"Gray8": np.uint8, "Gray16": np.uint16, "Gray32Float": np.float32}
-_READ_AXES = "TZCYX"
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        from pylibCZIrw import czi
-    except ImportError as error:
-        raise CartoCellError(
-            "Zeiss's CZI library has no build for this computer. Export the file as OME-TIFF."
-        ) from error
-    with damage_reported("a CZI file"), czi.open_czi(str(path)) as file:
-        yield file
+_DTYPES = {"gray8": np.uint8, "gray16": np.uint16, "gray32float": np.float32}
+_READ_AXES = "STZC"
 
 
 def czi_sources(path: Path) -> list[Source]:
     """List a file's stacks: one for each scene and time point."""
-    with _opened(path) as file:
-        spans = {"T": (0, 1), "Z": (0, 1), "C": (0, 1)} | file.total_bounding_box_no_pyramid
-        ranges = {axis: range(*span) for axis, span in spans.items()}
-        if raw := [
-            axis for axis, span in ranges.items() if axis not in _READ_AXES and len(span) > 1
-        ]:
-            raise CartoCellError(
-                f"It holds unprocessed phases or views ({raw[0]}). Process it in ZEN first."
-            )
-        if not set(file.pixel_types.values()) <= set(_DTYPES):
-            raise CartoCellError("It is a colour or complex image. Export it as OME-TIFF.")
-        metadata = ElementTree.fromstring(file.raw_metadata)
+    with open_czi(path) as file:
+        tiles = file.tiles()
+        _check_readable(tiles)
+        metadata = ElementTree.fromstring(file.xml())
         axes = metadata.find("Metadata/Information/Image/Dimensions")
         axes = ElementTree.Element("none") if axes is None else axes
         z, y, x = (
-            metadata.findtext(f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value") for a in "ZYX"
+            micrometres(metadata.findtext(f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value"), "m")
+            for a in "ZYX"
         )
+        times, channels = _span(tiles, "T"), _span(tiles, "C")
         names = [channel.get("Name", "") for channel in axes.findall("Channels/Channel")]
+        channel_names = one_name_each(names, len(channels))
         scene_names = {
             scene.get("Index"): scene.get("Name", "") for scene in axes.findall("S/Scenes/Scene")
         }
-        scenes = list(file.scenes_bounding_rectangle_no_pyramid.items())
-        scenes = scenes or [(None, file.total_bounding_rectangle_no_pyramid)]
-        dtype = np.result_type(*(_DTYPES[kind] for kind in file.pixel_types.values()))
-        return [
-            Source(
-                path=path,
-                shape=(len(ranges["Z"]), scenes[index][1].h, scenes[index][1].w),
-                dtype=dtype,
-                stated_voxel_size=(micrometres(z, "m"), micrometres(y, "m"), micrometres(x, "m")),
-                channel_names=one_name_each(names, len(ranges["C"])),
-                read_channel=partial(
-                    _read, path, scenes[index][0], tuple(scenes[index][1]), ranges, step
-                ),
-                position=position,
-                position_name=scene_names.get(str(scenes[index][0]), ""),
-                time=time,
-                time_h=_hours(axes, step),
-                channel_settings=tuple(map(_settings, axes.findall("Channels/Channel"))),
-                top=top_of(_rise(axes)),
-            )
-            for index, position in counted(len(scenes))
-            for step, time in counted(len(ranges["T"]))
-        ]
+        dtype = np.result_type(*{_DTYPES[tile.pixel_type] for tile in tiles})
+        scenes = _grouped(tiles, "S")
+        numbers, sources = sorted(scenes), []
+        for index, position in counted(len(numbers)):
+            own = scenes[numbers[index]]
+            # Each scene has a depth of its own.
+            planes, box, by_time = _span(own, "Z"), _box_around(own), _grouped(own, "T")
+            sources += [
+                Source(
+                    path=path,
+                    shape=(len(planes), box.height, box.width),
+                    dtype=dtype,
+                    stated_voxel_size=(z, y, x),
+                    channel_names=channel_names,
+                    read_channel=partial(
+                        _read, path, by_time[times[step]], planes, box, channels, dtype
+                    ),
+                    position=position,
+                    position_name=scene_names.get(str(numbers[index]), ""),
+                    time=time,
+                    time_h=_hours(axes, step),
+                    channel_settings=tuple(map(_settings, axes.findall("Channels/Channel"))),
+                    top=top_of(_rise(axes)),
+                )
+                for step, time in counted(len(times))
+            ]
+        return sources
+
+
+def _check_readable(tiles: Sequence[Tile]) -> None:
+    if not tiles:
+        raise ValueError("it holds no image")
+    others = sorted({axis for tile in tiles for axis in tile.plane} - set(_READ_AXES))
+    if raw := [axis for axis in others if len(_span(tiles, axis)) > 1]:
+        raise CartoCellError(
+            f"It holds unprocessed phases or views ({raw[0]}). Process it in ZEN first."
+        )
+    if any(tile.pixel_type not in _DTYPES for tile in tiles):
+        raise CartoCellError("It is a colour or complex image. Export it as OME-TIFF.")
+
+
+def _span(tiles: Sequence[Tile], axis: str) -> range:
+    indices = {tile.plane.get(axis, 0) for tile in tiles}
+    return range(min(indices), max(indices) + 1)
+
+
+def _grouped(tiles: Sequence[Tile], axis: str) -> defaultdict[int, list[Tile]]:
+    groups = defaultdict(list)
+    for tile in tiles:
+        groups[tile.plane.get(axis, 0)].append(tile)
+    return groups
+
+
+def _box_around(tiles: Sequence[Tile]) -> Box:
+    boxes = {tile.box for tile in tiles}
+    left, top = min(box.x for box in boxes), min(box.y for box in boxes)
+    right = max(box.x + box.width for box in boxes)
+    bottom = max(box.y + box.height for box in boxes)
+    return Box(left, top, right - left, bottom - top)
 
 
 def _hours(axes: ElementTree.Element, step: int) -> float | None:
@@ -119,18 +131,16 @@ def _rise(axes: ElementTree.Element) -> float:
 
 def _read(
     path: Path,
-    scene: int | None,
-    box: tuple[int, ...],
-    ranges: dict[str, range],
-    step: int,
+    tiles: Sequence[Tile],
+    planes: range,
+    box: Box,
+    channels: range,
+    dtype: np.dtype[np.generic],
     channel: int,
 ) -> Array:
-    with _opened(path) as file:
-        present = file.total_bounding_box_no_pyramid
-        planes = []
-        for z in ranges["Z"]:
-            plane = {"T": ranges["T"][step], "Z": z, "C": ranges["C"][channel]}
-            plane = {axis: index for axis, index in plane.items() if axis in present}
-            planes.append(file.read(roi=box, plane=plane, scene=scene)[..., 0])
-        # The library gives black for planes and tiles that were never taken.
-        return np.stack(planes)
+    # Planes and tiles that were never taken stay black.
+    stack = np.zeros((len(planes), box.height, box.width), dtype)
+    with open_czi(path) as file:
+        for z, (tile, *_) in _grouped(_grouped(tiles, "C")[channels[channel]], "Z").items():
+            stack[planes.index(z)] = file.read(tile.plane, box)
+    return stack
