@@ -13,12 +13,19 @@ import pandas as pd
 import xarray as xr
 
 from cartocell_bmz.columns import as_declared
-from cartocell_bmz.errors import CartoCellError, listed
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import VoxelSize
 from cartocell_bmz.image import as_image, channels_of, on_grid_of, only_stack, voxel_size_of
 from cartocell_bmz.io.atomic import write_bytes
-from cartocell_bmz.io.images import list_sources, naming
-from cartocell_bmz.io.labels import encode_labels, encode_stack, label_ids, label_source
+from cartocell_bmz.io.images import list_sources, naming, stem_of
+from cartocell_bmz.io.labels import (
+    encode_labels,
+    encode_ome_labels,
+    encode_ome_stack,
+    encode_stack,
+    label_ids,
+    label_source,
+)
 from cartocell_bmz.io.source import check_same_voxel_size
 from cartocell_bmz.measure.options import MeasureSettings
 from cartocell_bmz.measure.pipeline import Measurements, cells_and_lumens, measure_cells
@@ -83,14 +90,32 @@ def read_labels(path: str | Path, *, voxel_size: VoxelSize | None = None) -> xr.
 
 
 def write_labels(path: str | Path, labels: xr.DataArray) -> None:
-    """Save (z, y, x) ids as a calibrated ImageJ TIFF."""
+    """Save (z, y, x) ids as a calibrated TIFF.
+
+    Parameters
+    ----------
+    path
+        A name that ends in `.tif` or `.tiff` for ImageJ's kind, or in `.ome.tif` for OME-TIFF.
+    labels
+        Whole numbers, with coordinates in µm.
+    """
     with naming(Path(path)):
-        write_bytes(Path(path), encode_labels(only_stack(labels), voxel_size_of(labels)))
+        encode = encode_ome_labels if _is_ome_tiff(Path(path)) else encode_labels
+        write_bytes(Path(path), encode(only_stack(labels), voxel_size_of(labels)))
 
 
 def write_stack(path: Path, stack: xr.DataArray) -> None:
-    """Save a (z, y, x) stack as a calibrated ImageJ TIFF."""
-    write_bytes(path, encode_stack(only_stack(stack), voxel_size_of(stack)))
+    """Save a (z, y, x) stack as a calibrated TIFF, of the kind that its name says."""
+    with naming(path):
+        encode = encode_ome_stack if _is_ome_tiff(path) else encode_stack
+        write_bytes(path, encode(only_stack(stack), voxel_size_of(stack)))
+
+
+def _is_ome_tiff(path: Path) -> bool:
+    """Say which kind of TIFF a name asks for. Programs go by the name, so refuse any other."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise UsageError(f"Only TIFF can be written. Name it {stem_of(path)}.tif.")
+    return path.stem.lower().endswith(".ome")
 
 
 @dataclass(frozen=True)

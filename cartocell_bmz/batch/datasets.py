@@ -1,7 +1,6 @@
 """Folders of images with labels, in the layouts that labs and the CartoCell authors keep."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,17 +14,24 @@ from cartocell_bmz.batch.records import Record
 from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.stacks import raw_stack
 from cartocell_bmz.batch.worklist import find_sources
-from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.errors import CartoCellError, UsageError
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array, VoxelSize
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
-from cartocell_bmz.io.labels import label_ids, label_source
+from cartocell_bmz.io.label_files import (
+    is_named_as_labels,
+    labels_among,
+    name_within,
+    refuse_pickles,
+    sample_name,
+    warn_of_unlabelled,
+    without_labels,
+)
+from cartocell_bmz.io.labels import is_one_file, label_ids, label_source
 from cartocell_bmz.io.source import Source
 
 _log = logging.getLogger(__name__)
 
 _FOLDER_PAIRS = (("x", "y"), ("images", "labels"), ("images", "masks"), ("raw", "labels"))
-_LABEL_ENDING = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation)$")
-_IMAGE_ENDING = re.compile(r"[_. -](image|img|raw)$")
 _MOST_PROBLEMS = 40
 
 
@@ -111,47 +117,41 @@ class DataSet:
 
     def add_unlabelled(self, inputs: Sequence[Path], settings: ImageSettings) -> None:
         """Take every stack in these files and folders, but for the labels of others."""
-        sources = find_sources(inputs, settings)
-        stems = [stem_of(source.path).casefold() for source in sources]
-        images = {_IMAGE_ENDING.sub("", stem) for stem in stems}
-        for source, stem in zip(sources, stems, strict=True):
-            # A name like "cyst 1 Cell Mask" may as well be an image's.
-            if _LABEL_ENDING.search(stem) and _LABEL_ENDING.sub("", stem) in images:
-                _log.info("Passing over %s, which seems to hold labels.", source.path)
-            else:
-                name = f"{stem_of(source.path)} {source.part}".strip()
-                self.unlabelled.append(Stack(name, source, settings))
+        for source in find_sources(inputs, settings):
+            name = f"{stem_of(source.path)} {source.part}".strip()
+            self.unlabelled.append(Stack(name, source, settings))
 
     def pairs_in(self, folder: Path, settings: ImageSettings) -> list[Stack]:
         """Pair two sub-folders such as `x` and `y`, or files such as `a.tif` and `a_labels.tif`."""
-        inside = _sub_folders(folder)
+        inside = {} if is_image(folder) else _sub_folders(folder)
         for images, labels in _FOLDER_PAIRS:
             if images in inside and labels in inside:
                 return self.pairs(inside[images], inside[labels], settings)
-        files = _images_under(folder)
-        label_files = [path for path in files if _LABEL_ENDING.search(stem_of(path).casefold())]
-        if not label_files:
+        found = labels_among([folder] if is_image(folder) else _images_under(folder))
+        # Here a file with neither an image beside it nor a label's name is an image.
+        spare = [path for path, beside in found.items() if not (beside or is_named_as_labels(path))]
+        if len(spare) == len(found):
             raise UsageError(
                 f"{folder} holds no labelled stacks. Give a folder with images/ and labels/ (or x/ "
                 "and y/) in it, one with files like a.tif and a_labels.tif, or a results folder."
             )
-        labelled = _by_name(label_files, folder)
-        others = _by_name([path for path in files if path not in label_files], folder)
-        if spare := [path for name in others.keys() - labelled.keys() for path in others.pop(name)]:
-            _log.warning(
-                "%s: These have no labels and are left out: %s. A label file has its image's "
-                "name, followed by _labels, _mask, _seg or _cp_masks.",
-                folder,
-                listed(sorted(p.name for p in spare)),
-            )
-        return self._paired(others, labelled, settings)
+        warn_of_unlabelled(spare)
+        labelled, images_by_name = defaultdict(list), {}
+        for path in sorted(found.keys() - set(spare)):
+            name = (found[path] or [path])[0].as_posix().casefold()
+            labelled[name].append(path)
+            images_by_name[name] = found[path]
+        return self._paired(images_by_name, labelled, settings)
 
     def pairs(self, images: Path, labels: Path, settings: ImageSettings) -> list[Stack]:
         """Pair two files, or the files of two folders by name."""
-        if images.is_file() and labels.is_file():
+        if is_one_file(images) and is_one_file(labels):
             return self._paired({stem_of(images): [images]}, {stem_of(images): [labels]}, settings)
-        named = [_by_name(_images_under(folder), folder) for folder in (images, labels)]
-        return self._paired(named[0], named[1], settings)
+        return self._paired(
+            _by_name(without_labels(_images_under(images)), images),
+            _by_name(labels_among(_images_under(labels)), labels),
+            settings,
+        )
 
     def check(self) -> None:
         """Read every label file and image header, and list all that is wrong at once."""
@@ -269,12 +269,12 @@ def _images_under(folder: Path) -> list[Path]:
         raise UsageError(f"{folder} is not a folder. Check the path.")
     if files := list(filter(is_image, files_under(folder))):
         return files
+    refuse_pickles(files_under(folder))
     raise UsageError(f"{folder} holds no image. Check the path.")
 
 
 def _by_name(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
     named = defaultdict(list)
     for path in files:
-        name = path.relative_to(folder).with_name(stem_of(path)).as_posix().casefold()
-        named[_IMAGE_ENDING.sub("", _LABEL_ENDING.sub("", name))].append(path)
+        named[sample_name(name_within(path, folder))].append(path)
     return dict(named)

@@ -15,7 +15,7 @@ from cartocell_bmz.batch.settings import ImageSettings
 from cartocell_bmz.batch.user_labels import mostly_outside
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array, VoxelSize
-from cartocell_bmz.io.images import naming
+from cartocell_bmz.io.images import is_image, naming
 from cartocell_bmz.io.labels import label_ids, label_source, pair_by_name
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.cavities import cavities
@@ -128,7 +128,9 @@ def segmented(stack: Stack, model: Model) -> tuple[Array, list[str]]:
 
 def _labels_in(path: Path) -> Path:
     """Let a results folder, or one of stacks with labels, stand for its cell labels."""
-    return next((path / name for name in ("labels", "y") if (path / name).is_dir()), path)
+    if is_image(path):
+        return path
+    return next((path / name for name in ("labels", "masks", "y") if (path / name).is_dir()), path)
 
 
 def _read(path: Path) -> tuple[Source, Array]:

@@ -1,7 +1,7 @@
 """The same results folder from any program's label images."""
 
-import re
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,12 +18,20 @@ from cartocell_bmz.batch.remeasure import (
 from cartocell_bmz.batch.results import Results
 from cartocell_bmz.batch.run import run_batch
 from cartocell_bmz.batch.settings import ImageSettings, Settings
-from cartocell_bmz.batch.worklist import Job, as_paths, find_sources, name_jobs
+from cartocell_bmz.batch.worklist import (
+    Job,
+    as_paths,
+    find_files,
+    find_sources,
+    name_jobs,
+    sources_in,
+)
 from cartocell_bmz.errors import UsageError, listed
-from cartocell_bmz.io.labels import label_source
+from cartocell_bmz.io.label_files import image_around, labels_among, sample_name
+from cartocell_bmz.io.labels import is_one_file, label_source
 from cartocell_bmz.io.source import Source
 
-_ROLE = re.compile(r"[_. -](cp_masks|labels?|masks?|seg|segmentation|image|img|raw)$")
+_log = logging.getLogger(__name__)
 
 
 def measure_files(
@@ -37,8 +45,9 @@ def measure_files(
     """Measure and compare label images, and give the `images.csv` table.
 
     `images` is a file or folder with the raw stacks, named like the labels. It adds intensities,
-    and backgrounds to the pictures. A results folder among the `labels` stands for its corrected
-    labels, with their tops and times; alone, it brings its sheet and report settings too.
+    and backgrounds to the pictures. Without it, images that lie beside their labels are used.
+    A results folder among the `labels` stands for its corrected labels, with their tops and times;
+    alone, it brings its sheet and report settings too.
     """
     settings = settings or Settings()
     given, output = as_paths(labels), Path(output)
@@ -48,24 +57,61 @@ def measure_files(
             check_room_for_results(path)
     saved = {path for path, folder in folders.items() if stands_for_saved_labels(*folder, output)}
     inputs = [path / "labels" if path in saved else path for path in given]
+    images_by_labels = labels_among(find_files(inputs))
+    has_images = images is not None or any(images_by_labels.values())
     origin = None
     if len(given) == len(folders) == 1:
         _, run = folders[given[0]]
-        origin = design_of(run, settings, saved_labels=bool(saved), has_images=images is not None)
+        origin = design_of(run, settings, saved_labels=bool(saved), has_images=has_images)
     settings = with_same_measuring(
         settings, [(run, path in saved) for path, (_, run) in folders.items()]
     )
-    # Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have.
-    order = settings.axes if settings.axes and len(settings.axes) == 3 else None
-    reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
-    jobs = [Job(source) for source in find_sources(inputs, reading)]
+    jobs = [Job(source) for source in _label_sources(list(images_by_labels), settings)]
     for path in saved:
         jobs = [_corrections_first(job, Results(path)) for job in jobs]
-    if images is not None:
+    if images is None:
+        jobs = _with_images_beside(jobs, images_by_labels, settings)
+    else:
         jobs = _paired(jobs, find_sources([Path(images)], settings), Path(images))
     jobs = [replace(job, verdicts=_verdicts_on(job.source.path)) for job in jobs]
     jobs = with_tops_and_times(jobs)
     return run_batch(jobs, output, settings, None, overwrite=overwrite, origin=origin)
+
+
+def _label_sources(files: Sequence[Path], settings: ImageSettings) -> list[Source]:
+    """Labels have no channels, so three axes can only be z, y, x, whatever the raw stacks have."""
+    order = settings.axes if settings.axes and len(settings.axes) == 3 else None
+    reading = ImageSettings(axes=order or "ZYX", force_axes=settings.force_axes and bool(order))
+    sources = sources_in(files, reading)
+    if settings.axes and not order:
+        # Labels with more axes are a movie, whose axes are those of the raw stacks less C.
+        unclear = sorted({source.path for source in sources if source.problem})
+        movies = sources_in(unclear, ImageSettings(axes=settings.axes.replace("C", "")))
+        clear = [source for source in sources if source.path not in unclear]
+        return sorted(clear + movies, key=lambda source: source.path)
+    return sources
+
+
+def _with_images_beside(
+    jobs: Sequence[Job], images_by_labels: Mapping[Path, Sequence[Path]], settings: ImageSettings
+) -> list[Job]:
+    """Give each label image the stack that lies beside it, if there is one and it fits."""
+    reading = settings.model_copy(update={"planes": False})
+    stacks = {path: sources_in(images, reading) for path, images in images_by_labels.items()}
+    paired = []
+    for job in jobs:
+        labels, beside = job.source, stacks.get(job.source.path, [])
+        fitting = [raw for raw in beside if (raw.part, raw.shape) == (labels.part, labels.shape)]
+        is_paired = len(fitting) == 1
+        if beside and not is_paired and not labels.problem:
+            _log.warning(
+                "%s is measured without %s. %s",
+                labels.path,
+                listed(sorted({raw.path.name for raw in beside})),
+                beside[0].problem or "Exactly one stack must have the labels' name and shape.",
+            )
+        paired.append(Job(labels, fitting[0]) if is_paired else job)
+    return paired
 
 
 def _corrections_first(job: Job, results: Results) -> Job:
@@ -82,7 +128,7 @@ def _verdicts_on(labels: Path) -> Path | None:
 
 def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[Job]:
     """Give each label image the raw stack of its name, less an ending such as `_labels`."""
-    if len(jobs) == len(raws) == 1 and origin.is_file():
+    if len(jobs) == len(raws) == 1 and is_one_file(origin):
         return [Job(jobs[0].source, raws[0])]
     label_files = {job.source.path.resolve() for job in jobs}
     raws = [raw for raw in raws if raw.path.resolve() not in label_files]
@@ -95,11 +141,18 @@ def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[J
     )
     by_stem: dict[str, list[Source]] = {}
     for name, raw in named.items():
-        by_stem.setdefault(_ROLE.sub("", name), []).append(raw)
+        by_stem.setdefault(sample_name(name), []).append(raw)
+    in_stores = {(raw.path / raw.position_name, raw.time): raw for raw in raws}
+    # A label group has no name of its own but that of the image round it.
+    namesakes = [
+        Job(replace(job.source, path=image_around(job.source.path) or job.source.path))
+        for job in jobs
+    ]
     paired, alone = [], []
-    for job, planned in zip(jobs, name_jobs(jobs, []), strict=True):
+    for job, namesake, planned in zip(jobs, namesakes, name_jobs(namesakes, []), strict=True):
         name = planned.image.casefold()
-        found = [named[name]] if name in named else by_stem.get(_ROLE.sub("", name), [])
+        own = in_stores.get((namesake.source.path, job.source.time)) or named.get(name)
+        found = [own] if own else by_stem.get(sample_name(name), [])
         if len(found) == 1:
             paired.append(Job(job.source, found[0]))
         else:

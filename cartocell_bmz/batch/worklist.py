@@ -19,6 +19,7 @@ from cartocell_bmz.io.images import (
     is_image,
     list_sources,
 )
+from cartocell_bmz.io.label_files import refuse_pickles, without_labels
 from cartocell_bmz.io.planes import plane_sources
 from cartocell_bmz.io.source import Source, unreadable
 
@@ -76,9 +77,19 @@ def as_paths(inputs: str | Path | Sequence[str | Path]) -> list[Path]:
 
 
 def find_sources(inputs: Sequence[Path], settings: ImageSettings) -> list[Source]:
+    """List each image's stacks once, passing over any labels that lie among them."""
+    images = without_labels(find_files(inputs), [_absolute(path) for path in inputs])
+    if not images:
+        raise UsageError(
+            f"{listed(inputs)}: these are Cellpose's masks, not images. Give them to `measure`."
+        )
+    return sources_in(images, settings)
+
+
+def sources_in(paths: Sequence[Path], settings: ImageSettings) -> list[Source]:
     """List each stack once. A file that cannot be opened gives one that says why."""
     groups: defaultdict[Path, list[Path]] = defaultdict(list)
-    for path in _find_files(inputs):
+    for path in paths:
         is_plane = settings.planes and path.name.lower().endswith(TIFF_SUFFIXES)
         groups[path.parent if is_plane else path].append(path)
     found: dict[object, Source] = {}
@@ -101,7 +112,12 @@ def find_sources(inputs: Sequence[Path], settings: ImageSettings) -> list[Source
     return list(found.values())
 
 
-def _find_files(inputs: Sequence[Path]) -> list[Path]:
+def _absolute(path: Path) -> Path:
+    """Unlike `resolve`, keep the name of a link."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def find_files(inputs: Sequence[Path]) -> list[Path]:
     """Expand folders into absolute paths, in an order that shards agree on."""
     files: dict[Path, Path] = {}
     if not inputs:
@@ -109,10 +125,11 @@ def _find_files(inputs: Sequence[Path]) -> list[Path]:
     for given in inputs:
         if not given.exists():
             raise UsageError(f"{given} does not exist. Check the path.")
-        given = Path(os.path.abspath(given))  # noqa: PTH100
+        given = _absolute(given)
         inside = files_under(given) if given.is_dir() and not is_image(given) else [given]
         images = [path for path in inside if is_image(path)]
         if not images:
+            refuse_pickles(inside)
             raise UsageError(
                 f"{given} is not {FORMAT_NAMES}, and holds none. Export the images as OME-TIFF."
             )

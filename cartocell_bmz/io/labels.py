@@ -1,6 +1,7 @@
 """Label images in and out."""
 
 import io
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,13 @@ from cartocell_bmz.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.grid import Array, VoxelSize
 from cartocell_bmz.ids import as_ids
 from cartocell_bmz.io.images import files_under, is_image, naming, only_source, stem_of
+from cartocell_bmz.io.label_files import (
+    label_groups_in,
+    labels_among,
+    name_within,
+    refuse_pickles,
+    sample_name,
+)
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.runs import Runs
 
@@ -38,9 +46,34 @@ def encode_stack(stack: Array, voxel_size: VoxelSize, axes: str = "ZYX") -> byte
     return file.getvalue()
 
 
+def encode_ome_labels(labels: Array, voxel_size: VoxelSize) -> bytes:
+    """Give (z, y, x) ids as the bytes of a calibrated OME-TIFF."""
+    return encode_ome_stack(as_ids(labels), voxel_size)
+
+
+def encode_ome_stack(stack: Array, voxel_size: VoxelSize) -> bytes:
+    """Give a (z, y, x) stack as the bytes of a calibrated OME-TIFF."""
+    sizes = {f"PhysicalSize{axis}": step for axis, step in zip("ZYX", voxel_size, strict=True)}
+    file = io.BytesIO()
+    tifffile.imwrite(
+        file,
+        stack,
+        ome=True,
+        photometric="minisblack",
+        metadata={"axes": "ZYX", **sizes},
+        compression="zlib",
+    )
+    return file.getvalue()
+
+
 def label_source(path: Path) -> Source:
-    """Open a label file. It has no channels or times, so three axes can only be z, y, x."""
-    return only_source(path, "ZYX")
+    """Open a label file. It has no channels or times, so three axes can only be z, y, x.
+
+    An OME-Zarr image that has labels stands for them.
+    """
+    refuse_pickles([path])
+    groups = list(label_groups_in(path).values())
+    return only_source(groups[0] if len(groups) == 1 else path, "ZYX")
 
 
 def label_ids(source: Source, *, may_be_flat: bool = False) -> Array:
@@ -72,10 +105,10 @@ def _is_grainy(planes: Array) -> bool:
 
 
 def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
-    """Pair two files, or the TIFFs of two folders by name. Every file must find its partner."""
+    """Pair two files, or the labels of two folders by name. Every file must find its partner."""
     if missing := [path for path in (first, second) if not path.exists()]:
         raise UsageError(f"{missing[0]} does not exist. Check the path.")
-    if first.is_file() and second.is_file():
+    if is_one_file(first) and is_one_file(second):
         return {stem_of(first): (first, second)}
     left, right = _by_name(first), _by_name(second)
     alone = [str(path) for key, path in (left | right).items() if (key in left) != (key in right)]
@@ -84,21 +117,29 @@ def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
             f"These files have no partner of the same name in the other folder: {listed(alone)}. "
             "An image that failed in `predict` has no labels."
         )
-    return {_name_within(path, first): (path, right[key]) for key, path in left.items()}
+    return {name_within(path, first): (path, right[key]) for key, path in left.items()}
 
 
-def _name_within(path: Path, folder: Path) -> str:
-    return path.relative_to(folder).with_name(stem_of(path)).as_posix()
+def is_one_file(path: Path) -> bool:
+    """Say whether a path is a file or an OME-Zarr, rather than a folder of them."""
+    return path.is_file() or (path.is_dir() and is_image(path))
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
-    if not folder.is_dir():
+    """Name a folder's labels without an ending such as `_masks`, unless it tells two apart."""
+    if is_one_file(folder):
         raise UsageError(f"{folder} is not a folder. Give two folders, or two files.")
+    files = files_under(folder)
     found: dict[str, Path] = {}
-    for path in filter(is_image, files_under(folder)):
-        twin = found.setdefault(_name_within(path, folder).casefold(), path)
+    for path in labels_among(list(filter(is_image, files))):
+        twin = found.setdefault(name_within(path, folder).casefold(), path)
         if twin != path:
             raise UsageError(f"{twin} and {path} have the same name. Rename one.")
     if not found:
+        refuse_pickles(files)
         raise UsageError(f"{folder} holds no label image.")
-    return found
+    counts = Counter(map(sample_name, found))
+    return {
+        sample_name(name) if counts[sample_name(name)] == 1 else name: path
+        for name, path in found.items()
+    }

@@ -1,0 +1,177 @@
+"""Telling label files from the images that they lie beside, or in, and which belongs to which."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cartocell_bmz.errors import CartoCellError, UsageError, listed
+from cartocell_bmz.io.images import OME_ZARR, SUFFIXES, format_of, stem_of, store_around
+
+_LABEL_ENDING = r"[_. -](?:cp_masks|labels?|masks?|seg|segmentation)"
+# Cellpose takes only the last suffix off an image's name, so `a.ome.tif` gets `a.ome_cp_masks.tif`.
+_IMAGE_ENDING = "|".join([r"[_. -](?:image|img|raw)", *map(re.escape, (*SUFFIXES, ".ome"))])
+_CELLPOSE_FLOWS = re.compile(r"_(?:flows|dp|cellprob)(?:_cp_masks)?$")
+_CELLPOSE_PICKLE = "_seg.npy"
+_FOLDERS_BY_ROLE = ("images", "raw", "labels", "masks", "flows")
+
+_log = logging.getLogger(__name__)
+
+
+def sample_name(name: str) -> str:
+    """Give what an image's name shares with its labels': `a` for `A_img` and `a.ome_cp_masks`.
+
+    The number of a position or a time point stays.
+    """
+    endings = rf"(?<=.)(?:{_LABEL_ENDING}|{_IMAGE_ENDING})+(?=(?:_s\d+)?(?:_t\d+)?$)"
+    return re.sub(endings, "", name.casefold())
+
+
+def image_around(labels: Path) -> Path | None:
+    """Give the image that holds an OME-Zarr label group, if the path is that of one."""
+    return labels.parent.parent if store_around(labels) and labels.parent.name == "labels" else None
+
+
+def name_within(path: Path, folder: Path) -> str:
+    """Give a file's path from a folder on, less its suffix. A label group has its image's name."""
+    stem = stem_of(image_around(path) or path)
+    return (store_around(path) or path).relative_to(folder).with_name(stem).as_posix()
+
+
+def is_named_as_labels(path: Path) -> bool:
+    """Say whether a name has an ending such as `_labels`. An image of CellMask may have one too."""
+    return bool(re.search(f"{_LABEL_ENDING}$", stem_of(path).casefold()))
+
+
+def without_labels(files: Sequence[Path], named_by_user: Sequence[Path] = ()) -> list[Path]:
+    """Leave out the labels of other files, and whatever else Cellpose wrote."""
+    usable = _without_flows(files)
+    labels = _images_beside(usable).keys() | {
+        path for path in set(usable) - set(named_by_user) if stem_of(path).endswith("_cp_masks")
+    }
+    if labels:
+        _log.info("Passing over what seems to hold labels: %s.", _names(labels))
+    return [path for path in usable if path not in labels]
+
+
+def labels_among(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Give each label file, with the images of its name that lie beside it or round it.
+
+    Every file is taken for labels, except in a folder that is seen to hold images.
+    """
+    files = _without_flows(files)
+    labels = _images_beside(files)
+    images = {image for found in labels.values() for image in found}
+    for path in set(files) - images:
+        if image := image_around(path):
+            labels[path] = [image]
+        elif inside := label_groups_in(path):
+            labels |= {group: [image] for image, group in inside.items()}
+            images.add(path)
+    others = [path for path in files if path not in images and path not in labels]
+    pickled = {path: pickle for path in others if (pickle := _pickle_of(path)).exists()}
+    image_folders = {path.parent for path in (*images, *pickled)}
+    unlabelled = [p for p in others if p.parent in image_folders and not is_named_as_labels(p)]
+    labels |= {path: [] for path in set(others) - set(unlabelled)}
+    if not labels:
+        refuse_pickles(pickled.values())
+    warn_of_unlabelled(unlabelled)
+    if unexported := [pickled[path] for path in unlabelled if path in pickled]:
+        _log.warning("%s", _export_advice(unexported))
+    return dict(sorted(labels.items()))
+
+
+def label_groups_in(path: Path) -> dict[Path, Path]:
+    """Give the cell labels of each image in an OME-Zarr that has some; nothing for other files."""
+    if format_of(path) != OME_ZARR:
+        return {}
+    from cartocell_bmz.io.ome_zarr import label_groups
+
+    try:
+        found = label_groups(path.parent if path.name == "labels" else path)
+    except CartoCellError:
+        # Reading it fails that image alone, and says why.
+        return {}
+    chosen = {image: _group_of_cells(groups) for image, groups in found.items() if groups}
+    if chosen:
+        warn_of_unlabelled([image for image in found if image not in chosen])
+    return chosen
+
+
+def warn_of_unlabelled(images: Sequence[Path]) -> None:
+    """Say which images are left out for lack of labels, if any are."""
+    if images:
+        _log.warning(
+            "These have no labels and are left out: %s. A label file has its image's name, "
+            "followed by _labels, _mask, _seg or _cp_masks.",
+            _names(images),
+        )
+
+
+def refuse_pickles(files: Iterable[Path]) -> None:
+    """Where labels are lacking, stop with the way to export them if Cellpose's are there."""
+    if pickles := [path for path in files if path.name.lower().endswith(_CELLPOSE_PICKLE)]:
+        raise UsageError(_export_advice(pickles))
+
+
+def _export_advice(pickles: Sequence[Path]) -> str:
+    return (
+        f"{_names(pickles)}: Cellpose's {_CELLPOSE_PICKLE} is a pickle, which can run any code "
+        "when it is opened, so it is never loaded. Export the masks as _cp_masks.tif: run Cellpose "
+        "with --save_tif, or choose File > Save masks as PNG/tif in its window."
+    )
+
+
+def _pickle_of(image: Path) -> Path:
+    return image.with_name(image.stem + _CELLPOSE_PICKLE)
+
+
+def _names(paths: Iterable[Path]) -> str:
+    return listed(sorted(stem_of(path) if store_around(path) else path.name for path in paths))
+
+
+def _group_of_cells(groups: Sequence[Path]) -> Path:
+    fitting = groups if len(groups) == 1 else [g for g in groups if g.name.lower() == "cells"]
+    if len(fitting) != 1:
+        raise UsageError(
+            f"{image_around(groups[0])} has several label images: {listed(g.name for g in groups)}."
+            f" Give the path of the one that holds the cells, such as {groups[0]}."
+        )
+    return fitting[0]
+
+
+def _place(path: Path, name: str) -> tuple[Path, str]:
+    """Give a folder and a name that are equal for `a.tif`, `images/a_img.tif` and `masks/a.tif`."""
+    is_by_role = path.parent.name.casefold() in _FOLDERS_BY_ROLE
+    folder = path.parent.parent if is_by_role else path.parent
+    return folder, re.sub(rf"(?<=.)(?:{_IMAGE_ENDING})+$", "", name)
+
+
+def _images_beside(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Give the files that are named as the labels of others, each with those others."""
+    images = defaultdict(list)
+    for path in files:
+        # A results folder may hold the labels of both `a.tif` and `a_mask.tif`.
+        if path.parent.name != "labels":
+            images[_place(path, stem_of(path).casefold())].append(path)
+    beside = {
+        path: images[_place(path, re.sub(f"{_LABEL_ENDING}$", "", stem_of(path).casefold()))]
+        for path in filter(is_named_as_labels, files)
+    }
+    return {path: found for path, found in beside.items() if found}
+
+
+def _without_flows(files: Sequence[Path]) -> list[Path]:
+    """Leave out the flow fields and probabilities that Cellpose saves for an image or its masks."""
+    names = {path: stem_of(path).casefold() for path in files}
+    samples = {_place(path, sample_name(name)) for path, name in names.items()}
+    flows = {
+        path
+        for path, name in names.items()
+        if (found := _CELLPOSE_FLOWS.search(name))
+        and _place(path, sample_name(name[: found.start()])) in samples
+    }
+    if flows:
+        _log.info("Passing over Cellpose's flows: %s.", _names(flows))
+    return [path for path in files if path not in flows]
