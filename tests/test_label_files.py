@@ -39,7 +39,7 @@ def write_group(store, inner, voxels, version):
 
 
 def measured(cli, output, *arguments):
-    """Give each image's cell count and brightness over the background, and check its cells' volume."""
+    """Give each image's cell count and brightness over the background. Check the volumes."""
     outcome = cli("measure", *arguments, "-o", output, "--workers", 1)
     assert outcome.code == 0, outcome.text
     cells = pd.read_csv(output / "cells.csv")

@@ -1,6 +1,6 @@
 """Imaris files of version 5.5 and later, which Andor's microscopes write too. They are HDF5."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -121,7 +121,7 @@ def _read(path: Path, time_point: str, shape: Shape, channel: int) -> Array:
 
 def _read_lz4(data: Any, filters: list[int], shape: Shape) -> Array:
     """Unpack chunk by chunk, since h5py lacks this filter and its plugin package is very large."""
-    undo = {
+    undo: dict[int, Callable[[Any], Any]] = {
         _LZ4_FILTER: imagecodecs.lz4h5_decode,
         h5py.h5z.FILTER_SHUFFLE: lambda content: (
             np.frombuffer(content, np.uint8).reshape(data.dtype.itemsize, -1).T.tobytes()

@@ -11,7 +11,8 @@ from cartocell_bmz.io.images import OME_ZARR, SUFFIXES, format_of, stem_of, stor
 
 _LABEL_ENDING = r"[_. -](?:cp_masks|labels?|masks?|seg|segmentation)"
 # Cellpose takes only the last suffix off an image's name, so `a.ome.tif` gets `a.ome_cp_masks.tif`.
-_IMAGE_ENDING = "|".join([r"[_. -](?:image|img|raw)", *map(re.escape, (*SUFFIXES, ".ome"))])
+_SUFFIX_PARTS = sorted({part for suffix in SUFFIXES for part in suffix.split(".")[1:]})
+_IMAGE_ENDING = rf"[_. -](?:image|img|raw)|\.(?:{'|'.join(_SUFFIX_PARTS)})"
 _CELLPOSE_FLOWS = re.compile(r"_(?:flows|dp|cellprob)(?:_cp_masks)?$")
 _CELLPOSE_PICKLE = "_seg.npy"
 _FOLDERS_BY_ROLE = ("images", "raw", "labels", "masks", "flows")
