@@ -36,6 +36,13 @@ GAPS = {
     "deskewed": lambda z, y, x: (x < 0.5 * z) | (x > 0.7 + 0.5 * z),
     "turned": lambda z, y, x: x + 0.7 * y < 0.45,
     "round field": lambda z, y, x: np.hypot(y - 0.5, x - 0.5) > 0.52,
+    "round field, aborted": lambda z, y, x: (np.hypot(y - 0.5, x - 0.5) > 0.52) | (z == 1),
+    "turned about two axes": lambda z, y, x: abs(x + 0.7 * y + 0.4 * z - 1.05) > 0.65,
+    "thin wedge": lambda z, y, x: x < 0.03 * y + 0.01 * z,
+    "round hole": lambda z, y, x: (z - 0.5) ** 2 + (y - 0.5) ** 2 + (x - 0.25) ** 2 < 0.02,
+    "all but one plane": lambda z, y, x: z != z.ravel()[len(z) // 2],
+    "every other plane": lambda z, y, x: np.isin(z, z[1::2]),
+    "two planes in three": lambda z, y, x: ~np.isin(z, z[::3]),
 }
 
 
@@ -82,10 +89,43 @@ def test_the_rim_that_interpolation_blends_with_the_black_is_missing_too():
     assert shifted[~find_missing(shifted)].min() >= 2000
 
 
+@pytest.mark.parametrize("planes", [np.s_[28:33], np.s_[31:32]], ids=str)
+@pytest.mark.parametrize("name", ["turned", "round field"])
+def test_black_parts_are_found_in_thin_slabs(name, planes):
+    missing = gap(name, SHELL.shape)[planes]
+    np.testing.assert_array_equal(find_missing(noisy(100)[planes] * ~missing), missing)
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+@pytest.mark.parametrize("angle", [0, 20])
+def test_the_ringing_of_cubic_interpolation_is_missing_too(angle, dtype):
+    padded = np.pad(noisy(2000)[::4], ((0, 0), (20, 20), (20, 20))).astype(np.float32)
+    moved = ndimage.shift(ndimage.rotate(padded, angle, (1, 2), reshape=False), (0, 0.5, 0.5))
+    image = (moved if dtype == np.float32 else moved.clip(0)).astype(dtype)
+    missing = find_missing(image)
+    # The first plane is all background, at 2012. Beside the black, it rings by 150.
+    assert np.abs(image[0][~missing[0]] - 2012.0).max() < 30
+    assert not missing[:, 35:-35, 35:-35].any()
+
+
+def test_padding_that_is_zero_but_for_rounding_is_missing():
+    missing = gap("turned", SHELL.shape)
+    error = np.random.default_rng(1).normal(0, 1e-3, SHELL.shape)
+    np.testing.assert_array_equal(find_missing(np.where(missing, error, noisy(100))), missing)
+
+
+def test_dead_pixels_are_no_gap():
+    missing = gap("turned", SHELL.shape)
+    image = noisy(100) * ~missing
+    image[:, 40, 50] = 0
+    np.testing.assert_array_equal(find_missing(image), missing)
+
+
 ZERO_BACKGROUNDS = {
     "subtracted": lambda: (noisy(0) - 12.0).clip(0),
     "subtracted to nothing": lambda: (noisy(0) - 30.0).clip(0),
     "thresholded": lambda: noisy(100) * (LIGHT > 20),
+    "thresholded in the haze": lambda: (hazy := noisy(100) + 60 - 2 * RADIUS) * (hazy > 128),
     "masked": lambda: noisy(100) * (RADIUS < 18),
     "labels": lambda: SHELL,
     "few photons": lambda: np.random.default_rng(0).poisson(LIGHT / 100 + 0.2),
@@ -112,6 +152,41 @@ def test_a_cut_is_seen_even_in_a_background_of_zeros(background, name):
     image = ZERO_BACKGROUNDS[background]() * ~missing
     cyst = cc.measure_labels(calibrated(SHELL * ~missing), calibrated(image)).cysts.iloc[0]
     assert "cut_by_edge" in cyst["flags"]
+
+
+@pytest.mark.parametrize("name", ["all but one plane", "every other plane", "two planes in three"])
+@pytest.mark.parametrize("background", ["subtracted", "thresholded", "few photons"])
+def test_a_channel_taken_in_few_planes_gives_no_intensity(background, name):
+    channels = np.stack([noisy(100), ZERO_BACKGROUNDS[background]() * ~gap(name, SHELL.shape)])
+    cyst = cc.measure_labels(calibrated(SHELL), calibrated(channels)).cysts.iloc[0]
+    assert cyst["flags"] == "channel_not_imaged" and np.isnan(cyst["mean_ch2_mean_intensity"])
+
+
+def test_a_round_field_is_seen_by_its_shape_in_a_stack_with_no_tissue():
+    missing = gap("round field, aborted", SHELL.shape)
+    image = np.random.default_rng(0).poisson(100, SHELL.shape)
+    np.testing.assert_array_equal(find_missing(image * ~missing), missing)
+
+
+@pytest.mark.parametrize("short", [1, 2])
+@pytest.mark.parametrize("name", ["aborted", "tile"])
+def test_labels_that_stop_short_of_a_gap_are_cut_by_it(name, short):
+    missing = gap(name, SHELL.shape)
+    labels = SHELL * ~ndimage.binary_dilation(missing, iterations=short)
+    cysts = cc.measure_labels(calibrated(labels), calibrated(noisy(100) * ~missing)).cysts
+    assert "cut_by_edge" in cysts["flags"][0]
+
+
+@pytest.mark.parametrize("short", [1, 2])
+def test_a_closed_cyst_is_cut_only_if_it_ends_flat_near_a_gap(short):
+    def flags(labels):
+        image = noisy(100)
+        image[np.flatnonzero(labels.any(axis=(1, 2)))[-1] + 1 + short :] = 0
+        return cc.measure_labels(calibrated(labels), calibrated(image)).cysts["flags"][0]
+
+    capless = SHELL.copy()
+    capless[50:] = 0
+    assert "cut_by_edge" in flags(capless) and "_edge" not in flags(SHELL)
 
 
 def test_a_gap_is_filled_with_a_mirror_image_and_then_the_background():
@@ -245,6 +320,28 @@ def test_a_black_border_changes_only_a_spheroids_place(spheroid_stack, black):
     found = classified(np.pad(stack, ((0, 0), (2, 5), (30, 0), (10, 40)), constant_values=black))
     expected[["equator_slice", "centre_y_um", "centre_x_um"]] += [2, 12, 4]
     pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+
+
+@pytest.mark.parametrize("name", ["turned", "round field"])
+def test_black_corners_leave_the_group_of_a_thin_slab(spheroid_stack, name):
+    stack = spheroid_stack("regular") + 2000
+    slab = stack[:, stack.shape[1] // 2 :][:, :2]
+    found = classified(slab * ~gap(name, slab.shape[1:]))
+    assert found["group"].tolist() == classified(slab)["group"].tolist() == ["regular"]
+
+
+def test_one_plane_among_black_ones_may_be_a_cap(spheroid_stack):
+    stack = spheroid_stack("aggregate") + 100
+    (flags,) = classified(stack * ~gap("all but one plane", stack.shape[1:]))["flags"]
+    assert "may_be_a_cap" in flags
+
+
+@pytest.mark.parametrize("black", [0, np.nan])
+def test_a_stain_without_data_is_called_blank(spheroid_stack, black):
+    stack = spheroid_stack("regular") + 100.0
+    stack[list(ROLES).index("apical")] = black
+    (reason,) = classified(stack)["reason"]
+    assert "The apical channel is blank" in reason
 
 
 def test_gaps_cut_a_spheroid_as_the_frame_does(tmp_path, cli, spheroid_stack, write_spheroid):

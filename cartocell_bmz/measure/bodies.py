@@ -9,6 +9,9 @@ from cartocell_bmz.grid import Array
 from cartocell_bmz.measure.cavities import cavities
 from cartocell_bmz.measure.runs import Runs
 
+GAP_MARGIN = 3
+"""In voxels. Labels that were made from an image with black in it stop up to two short of it."""
+
 Groups = Mapping[int, int]
 """By cell id, a number that it shares with the cells which the user takes for one cyst."""
 
@@ -29,6 +32,8 @@ class Body:
     """For each number, whether its id also occurs in another body."""
     group: Array
     """For each number, its cyst if the user said so, else 0."""
+    gaps: Array | None = None
+    """What was not imaged, in a crop that is `GAP_MARGIN` wider all round; None if all was."""
 
     @property
     def count(self) -> int:
@@ -97,8 +102,21 @@ def _cropped(
     for axis in range(3):
         np.moveaxis(beyond, axis, 0)[0] |= corner[axis] < 0
         np.moveaxis(beyond, axis, 0)[-1] |= end[axis] > image_shape[axis]
-    if missing is not None:
-        first, last = np.maximum(corner, 0), np.minimum(end, image_shape)
-        beyond[*map(slice, first - corner, last - corner)] = missing[*map(slice, first, last)]
+    gaps = None if missing is None else _gaps_in(missing, corner - GAP_MARGIN, end + GAP_MARGIN)
+    if gaps is not None:
+        beyond |= without_margin(gaps)
     group = np.array([groups.get(cell, 0) for cell in ids.tolist()])
-    return Body(cells, ids, corner, beyond, np.isin(ids, strays), group)
+    return Body(cells, ids, corner, beyond, np.isin(ids, strays), group, gaps)
+
+
+def _gaps_in(missing: Array, corner: Array, end: Array) -> Array | None:
+    """Crop a mask to a box that may overhang it, or give None if it marks nothing there."""
+    first, last = np.maximum(corner, 0), np.minimum(end, missing.shape)
+    crop = missing[*map(slice, first, last)]
+    return np.pad(crop, np.transpose([first - corner, end - last])) if crop.any() else None
+
+
+def without_margin(gaps: Array) -> Array:
+    """Cut a mask on the grid of a body's `gaps` down to that of its cells."""
+    inner = slice(GAP_MARGIN, -GAP_MARGIN)
+    return gaps[inner, inner, inner]

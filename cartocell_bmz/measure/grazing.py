@@ -11,8 +11,9 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from cartocell_bmz.grid import Array, VoxelSize
+from cartocell_bmz.grid import Array, VoxelSize, grown
 from cartocell_bmz.measure.anatomy import Anatomy, Kind
+from cartocell_bmz.measure.bodies import GAP_MARGIN, without_margin
 from cartocell_bmz.measure.faces import Faces
 
 LARGEST_GRAZING_LOSS = 0.05
@@ -20,6 +21,7 @@ LARGEST_GRAZING_LOSS = 0.05
 
 _THINNEST_SECTION_UM = 1.2
 _AROUND_UM = 6
+_ROUNDED_OFF_UM = 2
 
 
 def edge_loss_bound(anatomy: Anatomy, cyst: int) -> float:
@@ -31,13 +33,28 @@ def edge_loss_bound(anatomy: Anatomy, cyst: int) -> float:
         0 if the cyst touches no edge. 1 if there is no bound: its lumen or its wall is open, or it
         does not narrow towards the edge.
     """
-    if not anatomy.is_cut[anatomy.cyst == cyst].any():
+    is_touching = anatomy.is_cut[anatomy.cyst == cyst].any()
+    if not is_touching and anatomy.body.gaps is None:
         return 0.0
+    faces = anatomy.faces
+    surface = faces[(anatomy.cyst[faces.cell] == cyst) & (anatomy.cyst[faces.other] != cyst)]
+    touching = surface[anatomy.kind[surface.other] == Kind.BEYOND]
+    bound = _bound_beyond(touching, surface, anatomy, cyst) if is_touching else 0.0
+    if anatomy.body.gaps is None:
+        return bound
+    # Labels that round off short of a gap hide the cut, but their sections further back show it.
+    # That bound is looser, and above 0 for a whole cyst too, so it only tells which are cut.
+    steps = np.rint(_ROUNDED_OFF_UM / np.array(anatomy.voxel_size)).astype(int).clip(2, GAP_MARGIN)
+    near = surface[without_margin(grown(anatomy.body.gaps, steps))[*surface.voxel.T]]
+    from_further_back = _bound_beyond(near, surface, anatomy, cyst) if len(near.cell) else 0.0
+    return from_further_back if from_further_back > max(bound, LARGEST_GRAZING_LOSS) else bound
+
+
+def _bound_beyond(contact: Faces, surface: Faces, anatomy: Anatomy, cyst: int) -> float:
+    """Bound the share that is lost beyond the `contact`, which is part of the cyst's `surface`."""
     if anatomy.is_open[cyst] or anatomy.is_cut[anatomy.members(cyst, Kind.LUMEN)].any():
         return 1.0
-    faces, voxel_size = anatomy.faces, anatomy.voxel_size
-    surface = faces[(anatomy.cyst[faces.cell] == cyst) & (anatomy.cyst[faces.other] != cyst)]
-    contact = surface[anatomy.kind[surface.other] == Kind.BEYOND]
+    voxel_size = anatomy.voxel_size
     tissue = (anatomy.cyst == cyst)[anatomy.regions]
     lost = 0.0
     for patch in _patches(contact, tissue.shape):
@@ -72,6 +89,8 @@ def _lost_volume(tissue: Array, contact: Faces, facing: Faces, voxel_size: Voxel
     )
     depth = plane - (z[:, None, None] + y[:, None] + x)[tissue]
     step = np.abs(rises).max()
+    # A whole layer of voxels may lie on the border of a section, where rounding must not decide.
+    depth -= step / 100
     thickness = step * math.ceil(_THINNEST_SECTION_UM / step)
     counts = np.histogram(depth, [-np.inf, 0, thickness, 2 * thickness])[0]
     seen_past_the_plane, *sections = counts * math.prod(voxel_size)
