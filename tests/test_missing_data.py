@@ -103,8 +103,8 @@ def test_the_ringing_of_cubic_interpolation_is_missing_too(angle, dtype):
     moved = ndimage.shift(ndimage.rotate(padded, angle, (1, 2), reshape=False), (0, 0.5, 0.5))
     image = (moved if dtype == np.float32 else moved.clip(0)).astype(dtype)
     missing = find_missing(image)
-    # The first plane is all background, at 2012. Beside the black, it rings by 150.
-    assert np.abs(image[0][~missing[0]] - 2012.0).max() < 30
+    # The first plane is all background, at 2012. Beside the black, it rings by a tenth of that.
+    np.testing.assert_allclose(image[0][~missing[0]], 2012, rtol=0.02)
     assert not missing[:, 35:-35, 35:-35].any()
 
 
@@ -187,6 +187,14 @@ def test_a_closed_cyst_is_cut_only_if_it_ends_flat_near_a_gap(short):
     capless = SHELL.copy()
     capless[50:] = 0
     assert "cut_by_edge" in flags(capless) and "_edge" not in flags(SHELL)
+
+
+def test_labels_that_round_off_at_a_gap_do_not_merely_graze_it():
+    image, labels = noisy(100), SHELL.copy()
+    image[50:] = labels[50:] = 0
+    labels[49] *= ndimage.binary_erosion(labels[49] > 0, iterations=7)
+    cysts = cc.measure_labels(calibrated(labels), calibrated(image)).cysts
+    assert "cut_by_edge" in cysts["flags"][0]
 
 
 def test_a_gap_is_filled_with_a_mirror_image_and_then_the_background():

@@ -22,6 +22,8 @@ LARGEST_GRAZING_LOSS = 0.05
 _THINNEST_SECTION_UM = 1.2
 _AROUND_UM = 6
 _ROUNDED_OFF_UM = 2
+_LOOSER_FROM_FURTHER_BACK = 2
+"""For a ball that reaches a gap, the bound from that far back is about twice the one at the gap."""
 
 
 def edge_loss_bound(anatomy: Anatomy, cyst: int) -> float:
@@ -47,7 +49,8 @@ def edge_loss_bound(anatomy: Anatomy, cyst: int) -> float:
     steps = np.rint(_ROUNDED_OFF_UM / np.array(anatomy.voxel_size)).astype(int).clip(2, GAP_MARGIN)
     near = surface[without_margin(grown(anatomy.body.gaps, steps))[*surface.voxel.T]]
     from_further_back = _bound_beyond(near, surface, anatomy, cyst) if len(near.cell) else 0.0
-    return from_further_back if from_further_back > max(bound, LARGEST_GRAZING_LOSS) else bound
+    limit = LARGEST_GRAZING_LOSS * (_LOOSER_FROM_FURTHER_BACK if is_touching else 1)
+    return from_further_back if from_further_back > max(bound, limit) else bound
 
 
 def _bound_beyond(contact: Faces, surface: Faces, anatomy: Anatomy, cyst: int) -> float:
@@ -90,7 +93,7 @@ def _lost_volume(tissue: Array, contact: Faces, facing: Faces, voxel_size: Voxel
     depth = plane - (z[:, None, None] + y[:, None] + x)[tissue]
     step = np.abs(rises).max()
     # A whole layer of voxels may lie on the border of a section, where rounding must not decide.
-    depth -= step / 100
+    depth += step / 100
     thickness = step * math.ceil(_THINNEST_SECTION_UM / step)
     counts = np.histogram(depth, [-np.inf, 0, thickness, 2 * thickness])[0]
     seen_past_the_plane, *sections = counts * math.prod(voxel_size)

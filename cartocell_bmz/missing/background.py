@@ -55,10 +55,11 @@ def with_blended_rim(black: Array, channel: Array) -> Array:
     sparse = np.s_[:, ::3, ::3]
     others = channel[sparse][~near[sparse]]
     others = others[np.isfinite(others)].astype(np.float32)
-    if np.count_nonzero(others == 0) <= _MOST_STRAY_ZEROS * len(others):
-        others = others[others != 0]
-    if not others.size:
+    if not others.any():
         return black
+    if np.count_nonzero(others == 0) <= _MOST_STRAY_ZEROS * len(others):
+        # Zeros are then no part of the image. Those nearby are tips too narrow to be solid.
+        black, others = black | (near & (channel == 0)), others[others != 0]
     darkest, dark = np.percentile(others, [0, 10])
     return np.asarray(black | (near & (channel < 2 * darkest - dark)))
 
