@@ -39,7 +39,6 @@ GAPS = {
     "round field, aborted": lambda z, y, x: (np.hypot(y - 0.5, x - 0.5) > 0.52) | (z == 1),
     "turned about two axes": lambda z, y, x: abs(x + 0.7 * y + 0.4 * z - 1.05) > 0.65,
     "thin wedge": lambda z, y, x: x < 0.03 * y + 0.01 * z,
-    "round hole": lambda z, y, x: (z - 0.5) ** 2 + (y - 0.5) ** 2 + (x - 0.25) ** 2 < 0.02,
     "all but one plane": lambda z, y, x: z != z.ravel()[len(z) // 2],
     "every other plane": lambda z, y, x: np.isin(z, z[1::2]),
     "two planes in three": lambda z, y, x: ~np.isin(z, z[::3]),
@@ -112,6 +111,11 @@ def test_padding_that_is_zero_but_for_rounding_is_missing():
     missing = gap("turned", SHELL.shape)
     error = np.random.default_rng(1).normal(0, 1e-3, SHELL.shape)
     np.testing.assert_array_equal(find_missing(np.where(missing, error, noisy(100))), missing)
+
+
+def test_a_round_hole_in_the_tissue_is_missing():
+    missing = np.linalg.norm(AT - [0, 0, 12], axis=-1) < 6
+    np.testing.assert_array_equal(find_missing(noisy(100) * ~missing), missing)
 
 
 def test_dead_pixels_are_no_gap():

@@ -58,8 +58,8 @@ def with_blended_rim(black: Array, channel: Array) -> Array:
     if not others.any():
         return black
     if np.count_nonzero(others == 0) <= _MOST_STRAY_ZEROS * len(others):
-        # Zeros are then no part of the image. Those nearby are tips too narrow to be solid.
-        black, others = black | (near & (channel == 0)), others[others != 0]
+        # Dead pixels, and tips of the black too narrow to be solid, are not the image's darkest.
+        others = others[others != 0]
     darkest, dark = np.percentile(others, [0, 10])
     return np.asarray(black | (near & (channel < 2 * darkest - dark)))
 
