@@ -2,7 +2,8 @@ PYTHON ?= python3
 
 # Those that need no torch, browser, Java or screen, and take about two minutes.
 QUICK_TESTS = $(addprefix tests/test_,$(addsuffix .py,\
-  formats groups matching measure_cysts missing_data portability predict sheet stored_formats tiff tiling))
+  groups header_limits label_files lsm_stk matching measure_cysts missing_data ome_tiff portability \
+  predict readers sheet stored_formats tiff tiling wells))
 UV = .venv-dev/bin/uv pip install --quiet
 
 .PHONY: demo test test-newest test-lowest lint

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import zipfile
 from dataclasses import dataclass
 from functools import cache
@@ -27,6 +28,12 @@ from cartocell_bmz.simulate.wrong_stain import nuclear_stain
 from cartocell_bmz.train.truth import Example, Truth
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_modifyitems(items):
+    """Leave to `make test-newest` the tests of what this Python does not support."""
+    if sys.version_info < (3, 12):
+        items[:] = [item for item in items if not item.get_closest_marker("from_python_3_12")]
 
 
 @pytest.hookimpl(wrapper=True)

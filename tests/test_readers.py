@@ -1,6 +1,5 @@
 """Each microscope's format, on files that the tests write themselves."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from cartocell_bmz.batch.worklist import find_sources
 from cartocell_bmz.io import czi_libraries, olympus_oir
 from cartocell_bmz.io.images import SUFFIXES, list_sources, stem_of
 
-needs_oirfile = pytest.mark.skipif(sys.version_info < (3, 12), reason="oirfile needs Python 3.12")
+needs_oirfile = pytest.mark.from_python_3_12
 
 
 def voxels_of(sources):

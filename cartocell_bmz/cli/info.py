@@ -46,6 +46,8 @@ def info(
     for source in sources:
         if source.time <= 1:
             _describe(source, times[source.path, source.position])
+        elif source.problem:
+            typer.echo(f"  Time point {source.time}: {source.problem}")
     draft = draft_sheet(sources, path)
     if output:
         write_csv(output, draft)

@@ -72,7 +72,7 @@ def _sources(path: Path, file: Any, ending: str, position: int) -> list[Source]:
                 ChannelSettings(gain=stated_number(channel.get("Gain"))) for channel in stated
             ),
         )
-        for step, time in counted(len(finest))
+        for step, time in counted(len(finest), position)
     ]
 
 

@@ -112,7 +112,7 @@ def _sources(path: Path, image: Any, index: int, tiles: _Tiles, position: int) -
             channel_settings=settings,
             top=top_of(z),
         )
-        for step, time in counted(sizes.get("T", 1))
+        for step, time in counted(sizes.get("T", 1), position)
     ]
 
 

@@ -39,7 +39,8 @@ def nd2_sources(path: Path) -> list[Source]:
         names = [channel.channel.name for channel in channels]
         count = sizes.get("C", 1) * sizes.get("S", 1)
         # Counted first, so that a header which claims too many is refused before any list is made.
-        positions, times = (list(counted(sizes.get(axis, 1))) for axis in "PT")
+        positions = list(counted(sizes.get("P", 1)))
+        times = list(counted(sizes.get("T", 1), len(positions)))
         places, rise = [""] * len(positions), 0
         for loop in file.experiment:
             if loop.type == "XYPosLoop":

@@ -126,7 +126,7 @@ def _sources(path: Path, root: Path, group: Any, level: int, position: int) -> l
             # A positive step is what converters write whatever the stage did, so it says nothing.
             top=top_of(min(steps.get("z", 0), 0)),
         )
-        for step, time in counted(sizes["t"])
+        for step, time in counted(sizes["t"], position)
     ]
 
 

@@ -89,9 +89,12 @@ def check_count(
         )
 
 
-def counted(count: int) -> Iterator[tuple[int, int]]:
-    """Yield each time point's or position's index, and its number from 1, or 0 if it is alone."""
-    check_count(count, "time points and positions")
+def counted(count: int, positions: int = 1) -> Iterator[tuple[int, int]]:
+    """Yield each time point's or position's index, and its number from 1, or 0 if it is alone.
+
+    For the limit, time points are taken once for each of the `positions` that are known so far.
+    """
+    check_count(count * max(positions, 1), "time points and positions")
     return ((index, index + 1 if count > 1 else 0) for index in range(count))
 
 

@@ -66,7 +66,7 @@ def czi_sources(path: Path) -> list[Source]:
                     channel_settings=tuple(map(_settings, axes.findall("Channels/Channel"))),
                     top=top_of(_rise(axes)),
                 )
-                for step, time in counted(len(times))
+                for step, time in counted(len(times), len(numbers))
             ]
         return sources
 
