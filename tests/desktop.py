@@ -9,6 +9,8 @@ from PIL import ImageGrab
 
 IMAGEJ = Path("/usr/share/java/ij.jar")
 SECONDS = "150"
+# With both installed, qtpy would take PyQt6. The napari extra brings PySide6.
+QT_BINDING = os.environ.setdefault("QT_API", "pyside6")
 
 
 def virtual_screen():
@@ -50,7 +52,7 @@ class User:
     """A hand on napari's real window: its events go through Qt as a person's would."""
 
     def __init__(self, viewer):
-        from PySide6.QtTest import QTest
+        from qtpy.QtTest import QTest
 
         self.viewer, self._qt = viewer, QTest
         self._window = viewer.window._qt_window
@@ -81,21 +83,21 @@ class User:
         return place
 
     def click(self, widget, place):
-        from PySide6.QtCore import Qt
+        from qtpy.QtCore import Qt
 
         place = self.point(widget, place)
         self._qt.mouseClick(self._window.windowHandle(), Qt.MouseButton.LeftButton, pos=place)
         self._qt.qWait(20)
 
     def press(self, keys):
-        from PySide6.QtGui import QKeySequence
+        from qtpy.QtGui import QKeySequence
 
         self._qt.keySequence(self._window.windowHandle(), QKeySequence(keys))
         self._qt.qWait(20)
 
     def on_canvas(self, layer, voxel):
         """Turn to a voxel's slice, and give napari's canvas and the voxel's place on it."""
-        from PySide6.QtCore import QPointF
+        from qtpy.QtCore import QPointF
 
         world, camera = np.array(layer.data_to_world(voxel)), self.viewer.scene.camera
         self.viewer.dims.set_point(0, world[0])

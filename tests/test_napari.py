@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import pandas as pd
 import pytest
 import tifffile
 from conftest import require
-from desktop import User, virtual_screen
+from desktop import QT_BINDING, User, virtual_screen
 from planted import plant_in
+from scipy import ndimage
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
@@ -150,7 +152,7 @@ def test_painting_is_interpolated_and_closing_rebuilds_the_tables(user, out):
 
 
 def test_blind_proofreading_shows_no_condition_and_no_name(user, out):
-    from PySide6.QtWidgets import QLabel
+    from qtpy.QtWidgets import QLabel
 
     def shown():
         labels = [label.text() for label in proofreader.window().findChildren(QLabel)]
@@ -220,7 +222,7 @@ def test_a_time_series_is_read_on_demand_and_a_run_can_be_cancelled(user, tmp_pa
 
 
 def test_bad_input_gets_a_message_that_says_what_to_do(user, out, monkeypatch):
-    from PySide6.QtWidgets import QFileDialog
+    from qtpy.QtWidgets import QFileDialog
 
     segmenter, scale = user.open("Segment cells"), {"scale": (1, 0.5, 0.5)}
     for data, options, message in [
@@ -241,6 +243,56 @@ def test_bad_input_gets_a_message_that_says_what_to_do(user, out, monkeypatch):
     proofreader = user.open("Proofread")
     proofreader.open_folder(out)
     assert "has moved" in proofreader.command.message.text()
+
+
+def check_every_widget_opens_and_acts(user, tmp_path, sample):
+    """The next test runs this one, in a process with the other binding."""
+    from qtpy import API
+
+    assert API == QT_BINDING
+    write_stack(tmp_path / "cyst.tif", sample.image)
+    user.viewer.open(tmp_path / "cyst.tif", plugin="cartocell-bmz")
+    classifier = user.open("Classify polarity")
+    classifier.voxel_size.clear()
+    classifier.run.click()
+    assert "voxel size is not known" in classifier.command.message.text()
+
+    segmenter = user.open("Segment cells")
+    segmenter.run.click()
+    user.wait_for(segmenter.command)
+    heights = user.viewer.layers["cyst cells"].features["height_um"]
+    colouring = user.open("Colour by feature")
+    colouring.feature.setCurrentText("Height (µm)")
+    assert float(colouring.high.text()) == pytest.approx(heights.max(), abs=0.01)
+
+    segmenter.proofread.click()
+    proofreader = user.open("Proofread")
+    cells, planes = proofreader.stage.cells.data, proofreader.planes
+    z = proofreader.stage.clicks[-1][0]
+    y, x = ndimage.maximum_position(ndimage.distance_transform_edt(cells[z]))
+    cell = cells[z, y, x]
+    user.click(planes, planes.place_of((z, y, x), 0))
+    assert proofreader.stage.clicks[-1] == (z, y, x) and not planes.grab().isNull()
+    user.press("D")
+    assert cell not in cells
+    user.press("Ctrl+Z")
+    assert cells[z, y, x] == cell
+
+
+def test_the_widgets_work_with_the_other_qt_binding():
+    require("Xvfb")
+    other = "PySide6" if QT_BINDING == "pyqt6" else "PyQt6"
+    if not find_spec(other) and not os.environ.get("CI"):
+        pytest.skip(f"it needs {other}, which the dev extra brings")
+    # A process can load only one binding.
+    test = f"{__file__}::{check_every_widget_opens_and_acts.__name__}"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-o", "python_functions=check", test],
+        env=os.environ | {"QT_API": other.lower()},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
 
 
 def test_the_review_command_opens_napari_and_then_rebuilds_the_tables(out):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QPushButton, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QPushButton, QWidget
 
 from cartocell_bmz.batch.opened import open_results
 from cartocell_bmz.errors import CartoCellError

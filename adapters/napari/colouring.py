@@ -6,7 +6,7 @@ from napari import Viewer
 from napari.layers import Labels
 from napari.utils import DirectLabelColormap
 from napari.utils.colormaps import label_colormap
-from PySide6.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QWidget
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QWidget
 
 from cartocell_bmz.columns import label_of
 from cartocell_bmz.report.canvas import VALUE_COLOURS

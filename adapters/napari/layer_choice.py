@@ -4,8 +4,8 @@ from typing import Any
 
 from napari import Viewer
 from napari.layers import Layer
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox
 
 
 class LayerChoice(QComboBox):

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import napari
-from PySide6.QtCore import QCoreApplication, QEvent, QProcess, Qt
-from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import (
+from qtpy.QtCore import QCoreApplication, QEvent, QProcess, Qt
+from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import (
     QCheckBox,
     QFileDialog,
     QGridLayout,

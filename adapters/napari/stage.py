@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 from napari.layers import Layer
-from PySide6.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from cartocell_bmz.grid import Array, Box, box_round
 from cartocell_bmz.proofread.edits import Point
