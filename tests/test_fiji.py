@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import tifffile
 from conftest import require
 from desktop import run_macro, virtual_screen
 
@@ -196,3 +197,47 @@ def test_the_macro_finds_the_cells_in_the_maps(imagej, tmp_path, sample, model):
     assert cc.match_labels(sample.cells, cells)[0.5].f1 > 0.9
     assert cells.z[1] == pytest.approx(0.7)
     assert "9 channels" in imagej(STACK + 'run("Label Cells From Maps");')
+
+
+def test_the_macro_takes_the_voxel_size_from_the_stack_of_uncalibrated_maps(imagej, tmp_path):
+    """deepImageJ's maps have none, and are named after their stack's short title."""
+    maps = np.zeros((12, 9, 20, 24), np.float32)
+    maps[3:9, [1, 3], 5:15, 5:15] = 1
+    tifffile.imwrite(tmp_path / "maps.tif", maps, imagej=True, metadata={"axes": "ZCYX"})
+    imagej(
+        f"""
+        function stack(title, depth, step) {{
+            newImage(title, "8-bit", 24, 20, depth);
+            setVoxelSize(0.8, 0.75, step, "micron");
+        }}
+        function label(title, file) {{
+            open("{tmp_path}/maps.tif");
+            rename(title);
+            run("Label Cells From Maps");
+            saveAs("tiff", "{tmp_path}/" + file);
+            print("saved", file);
+        }}
+        stack("another.tif", 12, 3);
+        stack("day 4.czi", 6, 2);
+        stack("day 4.tif", 12, 0.9);
+        label("day4_maps", "named.tif");
+        stack("Stack of cyst", 12, 1.1);
+        label("Stack_maps", "word.tif");
+        stack("Stack of gland", 12, 1.3);
+        label("Stack_maps", "ambiguous.tif");
+        label("closed_maps", "closed.tif");
+        File.saveString(getInfo("log"), "{tmp_path}/log");
+        close("*");
+        run("Quit");
+    """,
+        with_windows=True,
+    )
+    for name, z_step in (("named.tif", 0.9), ("word.tif", 1.1)):
+        cells = cc.read_labels(tmp_path / name)
+        assert [cells[axis][1] for axis in "zyx"] == pytest.approx([z_step, 0.75, 0.8], rel=1e-5)
+        assert cells.max() > 0
+    before, _, after = (tmp_path / "log").read_text().partition("saved word.tif")
+    assert "no voxel size" not in before and after.count("no voxel size") == 2
+    for name in ("ambiguous.tif", "closed.tif"):
+        with pytest.raises(cc.CartoCellError, match="voxel"):
+            cc.read_labels(tmp_path / name)

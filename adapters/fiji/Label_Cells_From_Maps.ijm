@@ -12,8 +12,11 @@ getDimensions(width, height, channels, slices, frames);
 if (channels != 9 || slices < 2 || bitDepth() != 32)
     exit("Select the maps from deepImageJ first: a 32-bit stack with 9 channels.\n"
         + "If it shows them as slices or frames, mend that under Image > Properties.");
-getVoxelSize(voxelWidth, voxelHeight, voxelDepth, unit);
 setBatchMode(true);
+selectImage(calibratedImage());
+hasVoxelSize = isCalibrated();
+getVoxelSize(voxelWidth, voxelHeight, voxelDepth, pluralUnit);
+Stack.getUnits(unitX, unitY, unitZ, unitOfTime, unitOfValues);
 
 // A core is the middle of one cell, well clear of its walls.
 tissue = marked(REGION, 0.5, 1);
@@ -56,10 +59,52 @@ for (level = 0; level < WALL_LEVELS.length; level++) {
 
 selectImage(cells);
 rename(title + " cells");
-setVoxelSize(voxelWidth, voxelHeight, voxelDepth, unit);
+if (hasVoxelSize) {
+    setVoxelSize(voxelWidth, voxelHeight, voxelDepth, unitX);
+    Stack.setYUnit(unitY);
+    Stack.setZUnit(unitZ);
+} else
+    print("The cells have no voxel size: the maps have none, and their stack was not found."
+        + " Set it under Image > Properties before you measure them.");
 colour();
 setSlice(floor(slices / 2) + 1);
 setBatchMode(false);
+// A macro that calls this one goes on with the image in front.
+selectImage(cells);
+
+// deepImageJ gives its maps no voxel size, but names them after their stack: "cyst_maps" is from
+// "cyst.tif". Gives that stack if the maps need it and just one open image fits; else the maps.
+function calibratedImage() {
+    if (isCalibrated())
+        return maps;
+    fitting = newArray(0);
+    for (number = 1; number <= nImages; number++) {
+        selectImage(number);
+        getDimensions(ownWidth, ownHeight, ownChannels, ownSlices, ownFrames);
+        isSameSize = ownWidth == width && ownHeight == height && ownSlices == slices;
+        stem = shortTitle();
+        if (isSameSize && startsWith(title, stem + "_maps") && isCalibrated())
+            fitting = Array.concat(fitting, getImageID());
+    }
+    if (fitting.length == 1)
+        return fitting[0];
+    return maps;
+}
+
+function isCalibrated() {
+    getPixelSize(ownUnit, pixelWidth, pixelHeight);
+    return !startsWith(ownUnit, "pixel");
+}
+
+// As ImageJ shortens a title: a file's name loses its extension and spaces, and any other title
+// all but its first word.
+function shortTitle() {
+    name = String.trim(getTitle());
+    dot = lastIndexOf(name, ".");
+    if (dot > 0)
+        return replace(substring(name, 0, dot), " ", "");
+    return replace(name, " .*", "");
+}
 
 // Gives a 16-bit stack with 1 where a map lies between two values.
 function marked(channel, low, high) {
