@@ -22,12 +22,18 @@ from cartocell_bmz.runtime.package import Package
 from cartocell_bmz.runtime.verify import replay
 
 CUDA = "CUDAExecutionProvider"
+NO_KERNEL = (
+    "[ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running Conv node. "
+    "[with ERRTYPE = cudaError] CUDA failure 209: no kernel image is available for execution on "
+    "the device ; GPU=0 ; hostname=lab ; file=conv.cc"
+)
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     """A driver, and an ONNX Runtime that says CUDA and computes on the CPU."""
     state = SimpleNamespace(code=0, version=13000, starts=True, room=99, batches=[])
+    state.failures, state.options = {}, {}
     real_session, real_library = onnx_engine._session, ctypes.CDLL
 
     def give(value):
@@ -39,17 +45,23 @@ def gpu(monkeypatch):
         cuDeviceGetCount=give(lambda: 1),
     )
 
-    def session(weights, _, threads):
+    def session(weights, providers, threads):
         real = real_session(weights, ["CPUExecutionProvider"], threads)
+        if providers == ["CPUExecutionProvider"]:
+            return real
+        precision = "float16" if b"graph_input_cast" in weights else "float32"
+        ((_, state.options[precision]),) = providers
 
         def run(names, given):
+            if precision in state.failures:
+                raise RuntimeError(state.failures[precision])
             state.batches.append(len(*given.values()))
             if state.batches[-1] > state.room:
                 raise RuntimeError("Failed to allocate memory for requested buffer of size 9")
             return real.run(names, given)
 
-        providers = [CUDA] * state.starts
-        return SimpleNamespace(run=run, get_inputs=real.get_inputs, get_providers=lambda: providers)
+        started = [CUDA] if state.starts else []
+        return SimpleNamespace(run=run, get_inputs=real.get_inputs, get_providers=lambda: started)
 
     monkeypatch.setattr(
         ctypes,
@@ -137,6 +149,63 @@ def test_info_names_the_broken_link(gpu, cli, monkeypatch, fault, cause):
         cc.load_model(device="cuda")
 
 
+@pytest.mark.parametrize(
+    ("libraries", "failure", "cause"),
+    [
+        (["cudart", "cublas"], "cuDNN is unavailable", "the libraries cudnn of CUDA 13"),
+        (
+            cuda._LIBRARIES,
+            NO_KERNEL,
+            "cuda: CUDA failure 209: no kernel image is available for execution on the device",
+        ),
+        (cuda._LIBRARIES, "CUDA failure 2: out of memory", "too little free memory for one tile"),
+    ],
+)
+def test_a_gpu_that_loads_the_network_but_cannot_run_it_is_passed_over(
+    gpu, cli, monkeypatch, libraries, failure, cause
+):
+    gpu.failures = {"float32": failure, "float16": failure}
+    loaded = [SimpleNamespace(path=f"lib{name}.so") for name in libraries]
+    monkeypatch.setattr(cuda.psutil.Process, "memory_maps", lambda _: loaded)
+    for load in (cc.load_model, cc.load_classifier):
+        compute = load().compute
+        assert compute.device == "cpu" and cause in compute.why_not_cuda
+        with pytest.raises(cc.CartoCellError, match=f"Cannot use CUDA: .*{cause}"):
+            load(device="cuda")
+    said = cli("info").text
+    assert cause in said and "hostname" not in said
+
+
+def test_without_cudnn_a_run_succeeds_on_the_cpu_and_says_why(gpu, cli, stack_file, tmp_path):
+    gpu.failures = {"float32": "cuDNN is unavailable", "float16": "cuDNN is unavailable"}
+    outcome = cli("predict", stack_file, "-o", tmp_path / "out")
+    assert outcome.code == 0 and "cpu (not CUDA: " in outcome.text
+    record = json.loads((tmp_path / "out" / "records" / "cyst.json").read_bytes())
+    assert (record["status"], record["model"]["device"]) == ("ok", "cpu")
+
+
+@pytest.mark.filterwarnings("ignore:the float32 number")
+def test_tensor_cores_are_for_float16_alone_which_may_fail(gpu):
+    gpu.failures = {"float16": NO_KERNEL}
+    model = cc.load_model()
+    assert (model.engine.device, model.engine.precision) == ("cuda", "float32")
+    assert (gpu.options["float16"]["use_tf32"], gpu.options["float32"]["use_tf32"]) == (1, 0)
+    gpu.failures = {"float32": NO_KERNEL}
+    with pytest.raises(cc.CartoCellError, match="failed on cuda: CUDA failure 209: no kernel"):
+        model.probabilities(np.ones((16, 16, 16)))
+
+
+@pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="it is for CPUs only")
+def test_the_real_cuda_provider_prints_nothing():
+    """With no GPU it fails to start, and logs that where it logs cuDNN's failed plans."""
+    code = (
+        "import cartocell_bmz as cc; from cartocell_bmz.runtime import cuda;"
+        "cuda._driver = lambda: 'faked'; print(cc.load_model().compute.device)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.strip() in ("cpu", "cuda") and done.stderr == ""
+
+
 def test_info_sees_that_one_onnx_runtime_has_overwritten_the_other(gpu, cli, monkeypatch):
     monkeypatch.setattr(onnxruntime, "get_available_providers", list)
     assert "onnxruntime has overwritten onnxruntime-gpu" in cli("info").text
@@ -162,7 +231,7 @@ def test_tiles_go_in_batches_that_shrink_when_memory_runs_out(gpu, model):
     gpu.room = 3
     batched = Model(package, Compute("cuda", precision="float32"))
     maps = batched.probabilities(stack)["contour"]
-    assert gpu.batches == [8, 4, 2, 2, 2, 2, 1]
+    assert gpu.batches == [1, 8, 4, 2, 2, 2, 2, 1]
     np.testing.assert_allclose(
         maps, Model(package, REFERENCE).probabilities(stack)["contour"], atol=1e-5
     )

@@ -62,6 +62,7 @@ def test_an_imported_package_gives_its_networks_maps_over_a_whole_stack(zoo_zip,
     assert model.description.use.voxel_size_um == (0.7, 0.62, 0.62)
     assert not {"unet.py", "checkpoint.pth"} & set(model.package.contents)
     assert b"CC-BY-4.0" in model.package.contents["rdf.yaml"]
+    assert b"\nid: cartocell-happy-honeybee\n" in model.package.contents["rdf.yaml"]
 
     # Two tiles of unlike brightness, which standardising tile by tile would even out.
     stack = np.random.default_rng(1).random((80, 80, 120), np.float32) * np.arange(120, dtype="f4")

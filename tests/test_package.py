@@ -65,7 +65,7 @@ def test_the_package_keeps_to_what_deepimagej_reads(cli, tmp_path, name):
         rdf = yaml.safe_load(archive.read("rdf.yaml"))
         graph = onnx.load_from_string(archive.read("weights.onnx"))
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-    assert rdf["format_version"] == "0.5.4"
+    assert (rdf["format_version"], rdf["id"]) == ("0.5.4", f"cartocell-{name}")
     assert sizes[rdf["documentation"]] and sizes[rdf["covers"][0]]
     assert ([entry.version for entry in graph.opset_import], graph.ir_version) == ([17], 8)
     assert rdf["weights"]["onnx"]["opset_version"] == 17

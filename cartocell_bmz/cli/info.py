@@ -88,7 +88,8 @@ def _describe_installation() -> None:
         f"cartocell-bmz {__version__}, Python {platform.python_version()}, {platform.platform()}"
     )
     package = open_package("cysts")
-    findings = list(diagnose(package.read(package.description.weights.onnx)))
+    weights = package.read(package.description.weights.onnx)
+    findings = list(diagnose(weights, package.description.input_shape))
     for is_fine, finding in findings:
         typer.echo(f"CUDA{'' if is_fine else ' cannot be used'}: {finding}")
     engine = Model(

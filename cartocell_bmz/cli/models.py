@@ -45,7 +45,7 @@ def export(
         raise UsageError(f"{output} must end in .zip, or other programs will not open it.")
     if output.exists() and not overwrite:
         raise UsageError(f"{output} exists. Give another name with -o, or --overwrite.")
-    open_any_package(name).save(output)
+    open_any_package(name).for_deepimagej().save(output)
     typer.echo(f"Wrote {output}")
 
 

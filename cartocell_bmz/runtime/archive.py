@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cartocell_bmz.errors import UsageError
+from cartocell_bmz.runtime.rdf import RDF_NAMES, check_rdf_size
 
 MAX_PACKAGE_BYTES = 2**30
 
@@ -31,7 +32,7 @@ def _files_in_folder(folder: Path) -> dict[str, bytes]:
     for file in files:
         if file.is_symlink():
             raise UsageError(f"{file} is a link. Put the file itself in the package's folder.")
-    _check_size(folder, sum(file.stat().st_size for file in files))
+    _check_sizes(folder, [(file.name, file.stat().st_size) for file in files])
     return {file.name: file.read_bytes() for file in files}
 
 
@@ -39,7 +40,7 @@ def _files_in_zip(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
     for entry in archive.infolist():
         if fault := _fault(entry):
             raise UsageError(f"{path}: the entry {entry.filename!r} {fault}. Get another copy.")
-    _check_size(path, sum(entry.file_size for entry in archive.infolist()))
+    _check_sizes(path, [(entry.filename, entry.file_size) for entry in archive.infolist()])
     entries = {PurePosixPath(e.filename): e for e in archive.infolist() if not e.is_dir()}
     # Zipping an unpacked package again puts it one folder down.
     top = min((name.parent for name in entries), key=lambda f: len(f.parts), default=None)
@@ -63,6 +64,10 @@ def _fault(entry: zipfile.ZipInfo) -> str | None:
     return None
 
 
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_PACKAGE_BYTES:
+def _check_sizes(path: Path, sizes: list[tuple[str, int]]) -> None:
+    """Check the files' names and sizes, before any is read."""
+    for name, size in sizes:
+        if PurePosixPath(name).name in RDF_NAMES:
+            check_rdf_size(size, f"{path}: {name}")
+    if sum(size for _, size in sizes) > MAX_PACKAGE_BYTES:
         raise UsageError(f"{path} holds over 1 GiB, the limit for a model package.")

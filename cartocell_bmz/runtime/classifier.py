@@ -24,7 +24,7 @@ class Classifier:
     def __init__(self, package: Package[ClassifierDescription], compute: Compute) -> None:
         self.package, self.description = package, package.description
         self._weights = package.read(self.description.weights.onnx)
-        self.compute = compute.resolved(self._weights)
+        self.compute = compute.resolved(self._weights, self.description.input_shape)
         try:
             self.forests = TypeAdapter(Forests).validate_json(package.read(self.description.trees))
         except ValidationError as error:

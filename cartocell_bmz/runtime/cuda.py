@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
+import numpy as np
 import psutil
 
 from cartocell_bmz.errors import CartoCellError
@@ -17,14 +18,15 @@ _INSTALL = 'in the source folder, pip install ".[gpu]"'
 _LIBRARIES = ("cudart", "cublas", "cudnn")
 
 
-def cuda_problem(weights: bytes) -> str | None:
-    """Give the first thing that is wrong, with its fix; None if the network loads on a GPU."""
-    return next((finding for is_fine, finding in diagnose(weights) if not is_fine), None)
+def cuda_problem(weights: bytes, input_shape: tuple[int, ...]) -> str | None:
+    """Give the first thing that is wrong, with its fix; None if the network runs on a GPU."""
+    findings = diagnose(weights, input_shape)
+    return next((finding for is_fine, finding in findings if not is_fine), None)
 
 
-def diagnose(weights: bytes) -> Iterator[tuple[bool, str]]:
+def diagnose(weights: bytes, input_shape: tuple[int, ...]) -> Iterator[tuple[bool, str]]:
     """Check link after link, up to the first broken one. Yield whether each is fine, and how."""
-    for check in (_driver, _runtime, lambda: _network(weights)):
+    for check in (_driver, _runtime, lambda: _network(weights, input_shape)):
         try:
             yield True, check()
         except CartoCellError as error:
@@ -66,11 +68,17 @@ def _runtime() -> str:
     raise CartoCellError(f"{cause}; uninstall both packages, then {_INSTALL}")
 
 
-def _network(weights: bytes) -> str:
+def _network(weights: bytes, input_shape: tuple[int, ...]) -> str:
+    from cartocell_bmz.runtime.engine import OutOfDeviceMemoryError
     from cartocell_bmz.runtime.onnx_engine import OnnxEngine
 
     try:
-        OnnxEngine(weights, "cuda", 1)
+        # ONNX Runtime opens cuDNN, and looks for code for this GPU, only at the first run.
+        OnnxEngine(weights, "cuda", 1)(np.zeros(input_shape, np.float32))
+    except OutOfDeviceMemoryError as error:
+        raise CartoCellError(
+            "the GPU has too little free memory for one tile; close other programs that use it"
+        ) from error
     except CartoCellError as error:
         loaded = " ".join(part.path for part in psutil.Process().memory_maps()).lower()
         if missing := [name for name in _LIBRARIES if name not in loaded]:
@@ -79,4 +87,4 @@ def _network(weights: bytes) -> str:
                 f"load; {_INSTALL}"
             ) from error
         raise
-    return "the network loads on the GPU"
+    return "the network runs on the GPU"

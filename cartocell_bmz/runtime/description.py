@@ -1,8 +1,16 @@
 """The part of a BioImage.IO 0.5 description that running a model needs."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from cartocell_bmz.grid import Shape, VoxelSize
 from cartocell_bmz.runtime.processing import Step
@@ -21,10 +29,18 @@ OUR_ORDER = ("batch", "channel", "z", "y", "x")
 _LARGEST_TILE_SIDE = 512
 
 
+def _source_of(file: object) -> object:
+    """Take a file's name from `{source, sha256}`, which is how bioimageio.spec saves it."""
+    return file.get("source") if isinstance(file, dict) else file
+
+
+_FileName = Annotated[str, Field(pattern=r"^[^/\\:]+$")]
+
+
 class File(BaseModel):
     """A file inside the package."""
 
-    source: str = Field(pattern=r"^[^/\\:]+$")
+    source: _FileName
     sha256: str
 
 
@@ -97,8 +113,8 @@ class AnyDescription(BaseModel):
     format_version: str = Field(pattern=r"^0\.5\.")
     name: str
     description: str = ""
-    documentation: str | None = Field(default=None, pattern=r"^[^/\\:]+$")
-    covers: list[str] = []
+    documentation: Annotated[_FileName | None, BeforeValidator(_source_of)] = None
+    covers: list[Annotated[str, BeforeValidator(_source_of)]] = []
     inputs: tuple[Tensor]
     outputs: tuple[Tensor]
     weights: _Weights
@@ -111,6 +127,11 @@ class AnyDescription(BaseModel):
         listed = [self.weights.onnx, self.weights.torchscript, *self.attachments]
         listed += [file for t in tensors for file in (t.test_tensor, t.sample_tensor)]
         return [file for file in listed if file]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of a batch of one tile, in the network's order."""
+        return tuple(_length(axis) for axis in self.inputs[0].axes)
 
 
 class Description(AnyDescription):
@@ -219,6 +240,12 @@ class ClassifierDescription(AnyDescription):
     def trees(self) -> File:
         """The file that holds the trees."""
         return next(file for file in self.attachments if file.source == "trees.json")
+
+
+def _length(axis: _Axis) -> int:
+    if axis.type == "batch":
+        return 1
+    return len(axis.channel_names) if axis.type == "channel" else _tile_side(axis)
 
 
 def _tile_side(axis: _Axis) -> int:

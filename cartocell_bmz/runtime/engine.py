@@ -10,6 +10,10 @@ from cartocell_bmz.grid import Array
 from cartocell_bmz.runtime.cuda import cuda_problem
 
 
+class NetworkError(CartoCellError):
+    """A loaded network failed as it ran."""
+
+
 class OutOfDeviceMemoryError(CartoCellError):
     """The batch was too large for the GPU."""
 
@@ -38,7 +42,7 @@ class Compute:
     is_device_checked: bool = False
     """Whether another process on this computer has found that the device works."""
 
-    def resolved(self, weights: bytes) -> "Compute":
+    def resolved(self, weights: bytes, input_shape: tuple[int, ...]) -> "Compute":
         """Settle the device and the engine, or say why the ones asked for cannot be had."""
         for name, kind in (("device", Device), ("engine", EngineName), ("precision", Precision)):
             if getattr(self, name) not in get_args(kind):
@@ -49,7 +53,7 @@ class Compute:
             )
         problem = self.why_not_cuda
         if self.device != "cpu" and self.engine != "openvino":
-            if self.is_device_checked or not (problem := cuda_problem(weights)):
+            if self.is_device_checked or not (problem := cuda_problem(weights, input_shape)):
                 return replace(self, device="cuda", engine="onnxruntime", is_device_checked=True)
             if self.device == "cuda":
                 raise UsageError(f"Cannot use CUDA: {problem}. Or give --device cpu.")

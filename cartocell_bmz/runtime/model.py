@@ -1,5 +1,6 @@
 """A package and an engine together: a stack in, probability maps out."""
 
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
@@ -10,7 +11,13 @@ from cartocell_bmz.choices import Device, EngineName, Precision
 from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.grid import Array
 from cartocell_bmz.runtime.description import OUR_ORDER, Description
-from cartocell_bmz.runtime.engine import Compute, Engine, OutOfDeviceMemoryError, open_engine
+from cartocell_bmz.runtime.engine import (
+    Compute,
+    Engine,
+    NetworkError,
+    OutOfDeviceMemoryError,
+    open_engine,
+)
 from cartocell_bmz.runtime.package import Package, load_test_tensor, open_package
 from cartocell_bmz.runtime.tiling import run_tiled
 
@@ -25,7 +32,7 @@ class Model:
     def __init__(self, package: Package[Description], compute: Compute) -> None:
         self.package, self.description = package, package.description
         self._weights = package.read(self.description.weights.onnx)
-        self.compute = compute.resolved(self._weights)
+        self.compute = compute.resolved(self._weights, self.description.input_shape)
         self.threads = compute.threads or usable_cores()
         self._engine: Engine | None = None
         self._loading = Lock()
@@ -40,8 +47,12 @@ class Model:
 
     def _loaded(self) -> Engine:
         engine = open_engine(self._weights, self.compute, halved=self.compute.precision == "auto")
-        if engine.precision == "float32" or self._agrees(engine):
+        if engine.precision == "float32":
             return engine
+        # The device was checked in float32, and may lack a kernel for 16 bits.
+        with suppress(NetworkError):
+            if self._agrees(engine):
+                return engine
         return open_engine(self._weights, self.compute)
 
     @cached_property

@@ -1,8 +1,11 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
+import io
 import os
 import re
+from contextlib import redirect_stdout
 from importlib.util import find_spec
+from threading import Lock
 from typing import Any
 
 import onnxruntime
@@ -10,19 +13,20 @@ import onnxruntime
 from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
-from cartocell_bmz.runtime.engine import OutOfDeviceMemoryError
+from cartocell_bmz.runtime.engine import NetworkError, OutOfDeviceMemoryError
 
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
-    # float32 is to mean just that.
-    "use_tf32": 0,
     # Crops differ in shape, and a search for each would be slow and would vary from run to run.
     "cudnn_conv_algo_search": "HEURISTIC",
     # Several workers share the GPU.
     "arena_extend_strategy": "kSameAsRequested",
 }
 _OUT_OF_MEMORY = re.compile(r"failed to allocate|out of memory|alloc_failed", re.IGNORECASE)
+# The few words that matter, amid a page of C++ signatures and JSON.
+_LIBRARY_FAILURE = re.compile(r"\bCU[A-Z_]+ failure \d+: [^;\n]*[^;\s]")
 _ONLY_FATAL = 4
+_PRELOADING = Lock()
 
 
 class OnnxEngine:
@@ -32,9 +36,12 @@ class OnnxEngine:
         self.name, self.device = f"onnxruntime {onnxruntime.__version__}", device
         halved = halved and device == "cuda" and bool(find_spec("onnx"))
         self.precision = "float16" if halved else "float32"
+        providers: list[Any] = ["CPUExecutionProvider"]
         if device == "cuda":
-            onnxruntime.preload_dlls()
-        providers = [(_CUDA, _CUDA_OPTIONS) if device == "cuda" else "CPUExecutionProvider"]
+            _prepare_cuda()
+            # Without use_tf32, ONNX Runtime rules out all of cuDNN's plans for tensor cores, even
+            # in float16. A convolution that is left with none logs an error, and is planned again.
+            providers = [(_CUDA, _CUDA_OPTIONS | {"use_tf32": int(halved)})]
         self._session = _session(_in_float16(weights) if halved else weights, providers, threads)
         # ONNX Runtime lists CUDA as available even where it goes on to use the CPU.
         if device == "cuda" and _CUDA not in self._session.get_providers():
@@ -49,8 +56,23 @@ class OnnxEngine:
                 raise OutOfDeviceMemoryError(
                     "The GPU's memory is full. Give fewer --workers, or --device cpu."
                 ) from error
-            raise CartoCellError(f"The network failed on {self.device}: {error}") from error
+            raise NetworkError(f"The network failed on {self.device}: {_cause(error)}") from error
         return output
+
+
+def _prepare_cuda() -> None:
+    """Load CUDA's libraries, and keep ONNX Runtime from printing. Real failures still raise."""
+    # The CUDA provider logs to the process's logger, not to the session's, and logs as errors
+    # even the failed attempts that it recovers from.
+    onnxruntime.set_default_logger_severity(_ONLY_FATAL)
+    # It prints a line for each library that is missing; `cuda.py` names those in one.
+    with _PRELOADING, redirect_stdout(io.StringIO()):
+        onnxruntime.preload_dlls()
+
+
+def _cause(error: Exception) -> str:
+    failure = _LIBRARY_FAILURE.search(str(error))
+    return failure.group() if failure else str(error)
 
 
 def _in_float16(weights: bytes) -> bytes:
@@ -72,6 +94,6 @@ def _session(weights: bytes, providers: list[Any], threads: int) -> onnxruntime.
     try:
         session = onnxruntime.InferenceSession(weights, options, providers, enable_fallback=False)
     except Exception as error:  # As in `OnnxEngine.__call__`.
-        raise CartoCellError(f"ONNX Runtime cannot load the network: {error}") from error
+        raise CartoCellError(f"ONNX Runtime cannot load the network: {_cause(error)}") from error
     session.disable_fallback()
     return session

@@ -7,6 +7,7 @@ import numpy as np
 
 from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.grid import Array
+from cartocell_bmz.runtime.engine import NetworkError
 
 # Its model converter reports to the network as it is imported. OpenVINO does without it.
 _CONVERTER = "openvino.tools.ovc"
@@ -49,7 +50,7 @@ class OpenVinoEngine:
                 shared = self._request.infer([tensor], share_inputs=True, share_outputs=True)[0]
                 output: Array = shared * np.float32(0.5 if self._lacks_sigmoid else 1)
         except RuntimeError as error:
-            raise CartoCellError(f"The network failed on cpu: {error}") from error
+            raise NetworkError(f"The network failed on cpu: {error}") from error
         if self._lacks_sigmoid:
             np.tanh(output, out=output)
             output *= 0.5

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import yaml
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
@@ -27,11 +26,11 @@ from cartocell_bmz.runtime.description import (
     File,
     Tensor,
 )
+from cartocell_bmz.runtime.rdf import RDF_NAME, RDF_NAMES, encode_rdf, package_id, read_rdf
 
 BUNDLED = ("cysts", "polarity")
 PAPER_MODEL = "cartocell-2023"
 
-_RDF_NAMES = ("rdf.yaml", "bioimageio.yaml")
 _Kind = TypeVar("_Kind", bound=AnyDescription)
 
 
@@ -52,8 +51,6 @@ class Package(Generic[_Kind]):
                 f"{origin} is a PyTorch package. If it is a CartoCell model, convert it once with "
                 f'`cartocell-bmz models import "{origin}"`, and give --model the name it prints.'
             )
-        if "rdf.yaml" not in contents:
-            raise UsageError(f"{origin}: rename its description, bioimageio.yaml, to rdf.yaml.")
         use = rdf["config"]["cartocell_bmz"] if is_ours(rdf) else None
         kind = ClassifierDescription if isinstance(use, dict) and "task" in use else Description
         try:
@@ -65,7 +62,23 @@ class Package(Generic[_Kind]):
             ) from error
         for file in description.files:
             check_checksum(contents, file.source, file.sha256, origin)
-        return Package(description, contents)
+        # deepImageJ knows the description by only one of its two names.
+        text = next(contents[name] for name in RDF_NAMES if name in contents)
+        files = {name: data for name, data in contents.items() if name not in RDF_NAMES}
+        return Package(description, files | {RDF_NAME: text})
+
+    def for_deepimagej(self) -> "Package[_Kind]":
+        """Give the same model with an `id`, and with its card and covers named by plain strings.
+
+        bioimageio.spec saves those as mappings, which deepImageJ cannot read.
+        """
+        description = self.description
+        rdf = read_rdf(self.contents, description.name)
+        plain = rdf | {"id": rdf.get("id") or package_id(description.name)}
+        plain |= description.model_dump(include={"documentation", "covers"}, exclude_unset=True)
+        if plain == rdf:
+            return self
+        return Package(description, self.contents | {RDF_NAME: encode_rdf(plain)})
 
     def read(self, file: File) -> bytes:
         """Give one file's bytes."""
@@ -74,7 +87,7 @@ class Package(Generic[_Kind]):
     @cached_property
     def checksums(self) -> dict[str, str]:
         """SHA-256 of the two files that decide what the model predicts."""
-        names = ("rdf.yaml", self.description.weights.onnx.source)
+        names = (RDF_NAME, self.description.weights.onnx.source)
         return {name: hashlib.sha256(self.contents[name]).hexdigest() for name in names}
 
     def save(self, path: Path) -> None:
@@ -84,21 +97,6 @@ class Package(Generic[_Kind]):
                 entry = zipfile.ZipInfo(name)
                 entry.external_attr = 0o644 << 16
                 archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
-
-
-def read_rdf(contents: dict[str, bytes], origin: str) -> dict[str, Any]:
-    """Parse the description among a package's files."""
-    name = next((name for name in _RDF_NAMES if name in contents), None)
-    if not name:
-        raise UsageError(f"{origin} is no model package: it has no rdf.yaml at its top.")
-    damaged = f"{origin}: {name} is not a readable description. Get the package again."
-    try:
-        rdf = yaml.safe_load(contents[name])
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UsageError(damaged) from error
-    if not isinstance(rdf, dict):
-        raise UsageError(damaged)
-    return rdf
 
 
 def is_ours(rdf: dict[str, Any]) -> bool:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import yaml
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from cartocell_bmz.errors import CartoCellError, UsageError, explain
 from cartocell_bmz.grid import Array
 from cartocell_bmz.runtime.classifier import Classifier
 from cartocell_bmz.runtime.model import Model
-from cartocell_bmz.runtime.package import Package, load_test_tensor, read_rdf
+from cartocell_bmz.runtime.package import Package, load_test_tensor
+from cartocell_bmz.runtime.rdf import RDF_NAME, encode_rdf, read_rdf
 
 TOLERANCE = 1e-3
 
@@ -101,7 +101,7 @@ def stripped(package: Package[Any], weights: WeightFormat) -> Package[Any]:
     # core would take a file such as a.rdf.yaml for the description, ahead of ours.
     names = [file.source for file in package.description.files if not file.source.endswith(".yaml")]
     contents = {name: package.contents[name] for name in names}
-    return Package(package.description, contents | {"rdf.yaml": yaml.safe_dump(bare).encode()})
+    return Package(package.description, contents | {RDF_NAME: encode_rdf(bare)})
 
 
 def official_test(package: Package[Any], weights: WeightFormat) -> None:

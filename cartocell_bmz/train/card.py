@@ -1,7 +1,7 @@
 """What a package says of itself: `rdf.yaml` and the model card.
 
 The description is written by hand, not through bioimageio.spec, whose output deepImageJ cannot
-read. docs/models.md lists the limits that it keeps to.
+read. docs/deepimagej.md lists the limits that it keeps to.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ import torch
 from cartocell_bmz.errors import UsageError
 from cartocell_bmz.grid import MDCK_CELL_SIZE, SATURATED_PERCENT, WORKING_VOXEL_SIZE
 from cartocell_bmz.runtime.description import Use
+from cartocell_bmz.runtime.rdf import package_id
 from cartocell_bmz.segment.maps import OFFSET_SPAN, OFFSETS, SIZE_OCTAVES
 from cartocell_bmz.train.onnx_file import OPSET
 from cartocell_bmz.train.recipe import Recipe
@@ -68,6 +69,7 @@ def common_fields(card: Card, files: dict[str, bytes]) -> dict[str, Any]:
     return {
         "type": "model",
         "format_version": "0.5.4",
+        "id": package_id(card.name),
         "name": card.name,
         "authors": [{"name": card.author}],
         "license": card.license,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 from torch import nn
 
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE, Array
@@ -18,6 +17,7 @@ from cartocell_bmz.runtime.description import Description
 from cartocell_bmz.runtime.engine import REFERENCE
 from cartocell_bmz.runtime.model import Model
 from cartocell_bmz.runtime.package import Package
+from cartocell_bmz.runtime.rdf import RDF_NAME, encode_rdf
 from cartocell_bmz.runtime.verify import official_test, replay
 from cartocell_bmz.segment.decode import DECODERS
 from cartocell_bmz.segment.prepare import stretch_contrast
@@ -72,8 +72,7 @@ def build_package(
 
 def as_package(rdf: dict[str, Any], files: dict[str, bytes]) -> Package[Any]:
     """Join a description and the files that it names."""
-    text = yaml.safe_dump(rdf, sort_keys=False, allow_unicode=True)
-    return Package.of(files | {"rdf.yaml": text.encode()}, rdf["name"])
+    return Package.of(files | {RDF_NAME: encode_rdf(rdf)}, rdf["name"])
 
 
 def _test_stack() -> Array:

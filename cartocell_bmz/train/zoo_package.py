@@ -9,20 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from cartocell_bmz.errors import UsageError, explain, listed
 from cartocell_bmz.grid import MDCK_CELL_SIZE, WORKING_VOXEL_SIZE, Shape
 from cartocell_bmz.runtime.archive import read_files
 from cartocell_bmz.runtime.description import Description, Use
-from cartocell_bmz.runtime.package import (
-    Package,
-    check_checksum,
-    is_ours,
-    load_test_tensor,
-    read_rdf,
-)
+from cartocell_bmz.runtime.package import Package, check_checksum, is_ours, load_test_tensor
+from cartocell_bmz.runtime.rdf import RDF_NAME, encode_rdf, package_id, read_rdf
 from cartocell_bmz.runtime.verify import Tolerance
 
 # The packages declare neither what their channels mean nor a halo. These are BiaPy's.
@@ -124,7 +118,7 @@ class ZooPackage:
         try:
             rdf = _Rdf.model_validate(content)
             _check_kind(rdf)
-            package = cls(path, rdf, files, yaml.safe_dump(content, sort_keys=False).encode())
+            package = cls(path, rdf, files, encode_rdf(content))
             package._check_files()
             package._check_test_tensors(package.converted(b"", opset=0))
         except ValueError as error:
@@ -176,6 +170,7 @@ class ZooPackage:
         use = Use(voxel_size_um=WORKING_VOXEL_SIZE, cell_size_um=MDCK_CELL_SIZE, decoder="biapy")
         kept = {"type", "format_version", "name", "description", "license", "tags", "authors"}
         content = rdf.model_dump(include=kept, exclude_none=True) | {
+            "id": package_id(self.name),
             "cite": [citation.model_dump() for citation in rdf.cite if citation.doi],
             "documentation": next(iter(documentation), None),
             "covers": covers,
@@ -189,7 +184,7 @@ class ZooPackage:
             },
         }
         description = Description.model_validate(content)
-        files["rdf.yaml"] = yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode()
+        files[RDF_NAME] = encode_rdf(content)
         return Package(description, files)
 
     def _held(self, files: list[_File]) -> list[str]:

@@ -1,5 +1,6 @@
 type: model
 format_version: 0.5.4
+id: cartocell-cysts
 name: cysts
 authors:
 - name: cartocell-bmz

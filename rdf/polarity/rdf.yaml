@@ -1,5 +1,6 @@
 type: model
 format_version: 0.5.4
+id: cartocell-polarity
 name: polarity
 authors:
 - name: cartocell-bmz
@@ -77,6 +78,9 @@ outputs:
   test_tensor:
     source: test_output.npy
     sha256: 69f51bec48c60501d283a69e5c1214bf80fb75c34874e0a2c10c588873ccdf79
+  sample_tensor:
+    source: sample_output.tif
+    sha256: 89cfa516fc45a94bc9f139e8337a92e19b4904a34f67c21e0e2ca3b229bcb3af
 config:
   cartocell_bmz:
     format_version: 1

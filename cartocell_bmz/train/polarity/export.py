@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tifffile
 import torch
 from pydantic import TypeAdapter
 from torch import nn
@@ -56,6 +57,7 @@ def build_classifier(
         "test_input.npy": saved(np.save, given),
         "test_output.npy": saved(np.save, expected),
         "sample_input.png": png_bytes(np.moveaxis(given[0].astype(np.uint8), 0, -1)),
+        "sample_output.tif": saved(tifffile.imwrite, expected),
         "cover.png": png_bytes(np.vstack(rows)),
         "README.md": _model_card(card, design, groups).encode(),
     }
@@ -90,6 +92,7 @@ def _describe(
         "axes": axes(groups),
         "data": {"type": "float32"},
         "test_tensor": file_entry(files, "test_output.npy"),
+        "sample_tensor": file_entry(files, "sample_output.tif"),
     }
     return common_fields(card, files) | {
         "description": "The polarity group of an epithelial spheroid, from its equatorial image.",
