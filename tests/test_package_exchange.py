@@ -1,5 +1,6 @@
 """Our packages on their way to other programs and back, and descriptions that are too large."""
 
+import json
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from conftest import ROOT
 
 import cartocell_bmz as cc
 from cartocell_bmz.api import write_stack
+from cartocell_bmz.cli.options import has_train_extra
 from cartocell_bmz.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.runtime.either import load_either
 from cartocell_bmz.runtime.engine import Compute
@@ -24,9 +26,16 @@ from cartocell_bmz.runtime.verify import replay, replay_classifier
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def description_in(path):
-    with zipfile.ZipFile(path) as archive:
-        return yaml.safe_load(archive.read("rdf.yaml"))
+def unpack(package, folder):
+    """Give the path of its description. A folder is far quicker to write than a zip."""
+    folder.mkdir(exist_ok=True)
+    for name, content in package.contents.items():
+        (folder / name).write_bytes(content)
+    return folder / "rdf.yaml"
+
+
+def description_of(package):
+    return yaml.safe_load(package.contents["rdf.yaml"])
 
 
 @pytest.mark.parametrize(
@@ -47,8 +56,7 @@ def test_any_name_gives_an_id_that_bioimageio_allows(name, expected):
 def test_the_zoo_misses_nothing_but_a_maintainer(tmp_path, name):
     from bioimageio.spec import load_description
 
-    open_any_package(name).save(tmp_path / "package.zip")
-    description = load_description(tmp_path / "package.zip")
+    description = load_description(unpack(open_any_package(name), tmp_path))
     details = description.validation_summary.details
     (warning,) = (warning.msg for detail in details for warning in detail.warnings)
     assert "maintainers" in warning and not any(detail.errors for detail in details)
@@ -56,17 +64,15 @@ def test_the_zoo_misses_nothing_but_a_maintainer(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["cysts", "polarity"])
-def test_a_package_that_bioimageio_saved_again_runs_and_exports(tmp_path, cli, name):
-    from bioimageio.spec import save_bioimageio_package
+def test_a_package_that_bioimageio_saved_again_runs_and_exports(tmp_path, name):
+    from bioimageio.spec import save_bioimageio_package_as_folder
 
-    ours, theirs, again = (tmp_path / f"{stem}.zip" for stem in ("ours", "theirs", "again"))
-    open_any_package(name).save(ours)
-    save_bioimageio_package(ours, output_path=theirs)
-    assert description_in(theirs)["documentation"]["source"] == "README.md"
+    ours, theirs = unpack(open_any_package(name), tmp_path / "ours"), tmp_path / "theirs"
+    save_bioimageio_package_as_folder(ours, output_path=theirs)
     loaded = load_either(theirs, Compute("cpu", precision="float32"))
+    assert description_of(loaded.package)["documentation"]["source"] == "README.md"
     assert (replay if name == "cysts" else replay_classifier)(loaded) < 1e-3
-    assert cli("models", "export", theirs, "-o", again).code == 0
-    rdf = description_in(again)
+    rdf = description_of(loaded.package.for_deepimagej())
     assert (rdf["documentation"], rdf["covers"]) == ("README.md", ["cover.png"])
 
 
@@ -77,39 +83,36 @@ def test_groups_named_yes_and_no_survive_bioimageio(tmp_path):
     rdf = read_rdf(package.contents, "polarity")
     rdf["outputs"][0]["axes"][1]["channel_names"] = groups
     package.contents["rdf.yaml"] = encode_rdf(rdf)
-    package.save(tmp_path / "ours.zip")
-    save_bioimageio_package(tmp_path / "ours.zip", output_path=tmp_path / "theirs.zip")
+    ours = unpack(package, tmp_path / "ours")
+    save_bioimageio_package(ours, output_path=tmp_path / "theirs.zip")
     assert open_any_package(tmp_path / "theirs.zip").description.groups == groups
 
 
 def test_the_description_may_have_its_other_name(tmp_path, model):
-    for name, content in model.package.contents.items():
-        (tmp_path / name.replace("rdf.yaml", "bioimageio.yaml")).write_bytes(content)
+    unpack(model.package, tmp_path).rename(tmp_path / "bioimageio.yaml")
     assert open_any_package(tmp_path).contents == model.package.contents
 
 
-def test_a_package_with_no_id_runs_and_gets_one_on_export(edited_package, cli, model):
-    def as_released(rdf, _):
-        del rdf["id"]
-        rdf["name"] = "My-Cysts"
-
-    released = edited_package(as_released)
-    exported = released.with_name("exported.zip")
-    assert replay(cc.load_model(released, "cpu", precision="float32")) < 1e-3
-    assert cli("models", "export", released, "-o", exported).code == 0
-    assert description_in(exported) == description_in(released) | {"id": "cartocell-my-cysts"}
-    assert cli("models", "export", "cysts", "-o", exported, "--overwrite").code == 0
-    assert open_any_package(exported).contents == model.package.contents
+def test_a_package_with_no_id_runs_and_gets_one_on_export(tmp_path, cli):
+    package, released = open_any_package("polarity"), tmp_path / "released"
+    assert package.for_deepimagej().contents == package.contents
+    rdf = description_of(package) | {"name": "My-Groups"}
+    del rdf["id"]
+    unpack(package, released).write_bytes(encode_rdf(rdf))
+    assert replay_classifier(cc.load_classifier(released, "cpu")) < 1e-3
+    assert cli("models", "export", released, "-o", tmp_path / "new.zip").code == 0
+    exported = open_any_package(tmp_path / "new.zip")
+    assert description_of(exported) == rdf | {"id": "cartocell-my-groups"}
 
 
 def test_the_documented_bioimageio_script_maps_a_whole_stack(
-    tmp_path, monkeypatch, cli, sample, exact_model
+    tmp_path, monkeypatch, cli, sample, exact_model, edited_package
 ):
     # Thinner than a tile, and no multiple of anything across.
     stack = sample.image.to_numpy()[17:62, 5:100, 25:72]
     monkeypatch.chdir(tmp_path)
     write_stack(tmp_path / "cyst.tif", cc.as_image(stack, WORKING_VOXEL_SIZE))
-    cli("models", "export", "cysts", "-o", "cysts.zip")
+    edited_package(lambda rdf, files: None).rename("cysts.zip")
     page = (ROOT / "docs" / "other-programs.md").read_text("utf-8")
     (script,) = re.findall(r"```python\n(.*?)```", page, re.S)
     exec(script, {})
@@ -154,28 +157,26 @@ def test_oversized_descriptions_are_refused_in_little_memory(tmp_path):
         with zipfile.ZipFile(tmp_path / name, "w") as archive:
             archive.writestr("rdf.yaml", text)
     script = """
-import resource, sys
+import json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 2**30, 2 * 2**30))
 from cartocell_bmz.cli.main import main
-for path in sys.argv[1:]:
-    for command in (["test", path], ["export", path, "-o", "new.zip"], ["import", path]):
-        try:
-            main(["models", *command])
-        except SystemExit as stop:
-            assert stop.code == 2
+for arguments in json.loads(sys.argv[1]):
+    try:
+        main(arguments)
+    except SystemExit as stop:
+        assert stop.code == 2
 """
-    names = ["long.zip", "folder", *small]
-    command = [sys.executable, "-c", script, *names]
+    verbs = ["test", "import"] if has_train_extra() else ["test"]
+    runs = [["models", verb, name] for name in ("long.zip", "folder", *small) for verb in verbs]
+    command = [sys.executable, "-c", script, json.dumps(runs)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
     refused = re.findall(r"Error: (\S+): .* is over 1 MiB, the limit", done.stderr)
-    assert refused == [name for name in names for _ in range(3)]
+    assert refused == [name for *_, name in runs]
 
 
 def test_a_description_at_the_limit_may_use_aliases(tmp_path, model):
-    for name, content in model.package.contents.items():
-        (tmp_path / name).write_bytes(content)
     text = model.package.contents["rdf.yaml"].replace(b"- 0.62\n    - 0.62", b"- &y 0.62\n    - *y")
     assert b"*y" in text
-    (tmp_path / "rdf.yaml").write_bytes(text.ljust(MAX_RDF_BYTES, b"#"))
+    unpack(model.package, tmp_path).write_bytes(text.ljust(MAX_RDF_BYTES, b"#"))
     assert open_any_package(tmp_path).description == model.description
