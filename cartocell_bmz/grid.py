@@ -39,9 +39,13 @@ def grown(mask: Array, steps: Array) -> Array:
     mask = mask.copy()
     for axis, count in enumerate(steps):
         along = np.moveaxis(mask, axis, 0)
-        for _ in range(count):
-            along[1:] |= along[:-1]
-            along[:-1] |= along[1:]
+        reach = 0
+        while reach < count:
+            # What has grown by n voxels can be shifted by n + 1 and leave no gap.
+            shift = min(reach + 1, count - reach)
+            along[shift:] |= along[:-shift]
+            along[:-shift] |= along[shift:]
+            reach += shift
     return mask
 
 

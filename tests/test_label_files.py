@@ -89,6 +89,19 @@ def test_predict_train_and_evaluate_tell_masks_from_images(tmp_path, cellpose, c
     assert [np.array_equal(pair.truth, CELLS) for pair in scored] == [True, True]
 
 
+def test_a_sheet_may_name_the_images_of_the_masks(tmp_path, cli, cellpose):
+    sheet = tmp_path / "samples.csv"
+    sheet.write_text("file,condition\na.ome.tif,wt\nb Cell Mask.tif,drug\n")
+    assert cli("measure", cellpose[0], "--samples", sheet, "-o", tmp_path / "out").code == 0
+    assert pd.read_csv(tmp_path / "out" / "images.csv")["condition"].tolist() == ["wt", "drug"]
+
+
+def test_an_image_is_not_taken_for_flows_by_its_initials(tmp_path):
+    for name in ("ctrl.tif", "ctrl_DP.tif"):
+        write_image(tmp_path / name)
+    assert len(find_sources([tmp_path], cc.Settings())) == 2
+
+
 def test_predict_refuses_a_folder_of_masks_alone(tmp_path, cli):
     write_masks(tmp_path / "in" / "a_cp_masks.tif")
     outcome = cli("predict", tmp_path / "in", "-o", tmp_path / "out")

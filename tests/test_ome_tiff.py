@@ -241,6 +241,26 @@ def test_a_position_that_was_moved_to_a_folder_of_its_own(tmp_path):
     np.testing.assert_array_equal([s.read_channels([0, 1]) for s in sources], voxels[:, 0])
 
 
+def test_a_position_that_was_not_given_is_not_analysed(tmp_path):
+    voxels = acquire(tmp_path, positions=3)
+    sources = found(*(tmp_path / f"run_MMStack_Pos{position}.ome.tif" for position in (0, 2)))
+    np.testing.assert_array_equal([s.read_channels([0, 1]) for s in sources], voxels[::2, 0])
+
+
+def test_a_namesake_from_another_set_lends_no_channel(tmp_path):
+    write_set(tmp_path, "w1.ome.tif")
+    write(tmp_path / "w2.ome.tif", VOXELS[1, 1], ome_xml("", "of another specimen"))
+    assert "named w2.ome.tif" in found(tmp_path / "w1.ome.tif")[0].problem
+
+
+def test_single_planes_need_no_companion(tmp_path):
+    pointer = ome_xml('<BinaryOnly MetadataFile="gone.companion.ome" UUID="urn:uuid:gone"/>')
+    for z, plane in enumerate(VOXELS[0, 0]):
+        write(tmp_path / f"a_z{z}.ome.tif", plane, pointer)
+    (source,) = find_sources([tmp_path], cc.Settings(planes=True))
+    np.testing.assert_array_equal(source.read_channel(0), VOXELS[0, 0])
+
+
 def test_a_renamed_file_is_read_from_itself(tmp_path):
     voxels = acquire(tmp_path)
     (tmp_path / "run_MMStack_Pos0.ome.tif").rename(tmp_path / "ctrl.ome.tif")

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 from made_up_experiments import shell, table, write
 
+import cartocell_bmz as cc
 from cartocell_bmz import cgroups
 from cartocell_bmz.batch.corrections.review import Review
+from cartocell_bmz.batch.results import Results
+from cartocell_bmz.batch.rois import with_rois
+from cartocell_bmz.batch.worklist import Job, find_sources, name_jobs
 from cartocell_bmz.cores import usable_cores
 from cartocell_bmz.memory import memory_limit
 
@@ -63,6 +67,22 @@ def test_long_names_stay_within_the_path_limit_of_windows_and_keep_their_ends(tm
     assert 240 < max(len(str(path)) for path in out.rglob("*")) < 260
     names = table(out, "images")["image"]
     assert names.str[-7:].tolist() == ["left_01", "left_02"] and names.str.startswith("start").all()
+    # Shortened names still find the files that they were made from.
+    assert cli("evaluate", tmp_path / "in", out).code == 0
+    for labels in sorted((tmp_path / "in").iterdir()):
+        write(tmp_path / "raw" / labels.name, shell())
+    assert cli("measure", out, "--images", tmp_path / "raw", "-o", tmp_path / "again").code == 0
+    raws = [image.raw.source[-11:] for image in Results(tmp_path / "again").read_run().images]
+    assert raws == ["left_01.tif", "left_02.tif"]
+
+
+def test_a_shortened_name_finds_its_rois(tmp_path):
+    for ending in ("a", "b"):
+        write(tmp_path / "in" / f"{'long ' * 10}{ending}.tif", shell())
+        (tmp_path / f"{'long ' * 10}{ending}.roi").touch()
+    jobs = [Job(source) for source in find_sources([tmp_path / "in"], cc.Settings())]
+    paired = with_rois(jobs, name_jobs(jobs, [], longest=24), tmp_path)
+    assert [job.rois.name[-5:] for job in paired] == ["a.roi", "b.roi"]
 
 
 @pytest.mark.parametrize("command", ["report", "measure"])

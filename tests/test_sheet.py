@@ -50,6 +50,14 @@ def test_a_workbook_with_numbers_and_merged_cells(tmp_path):
     assert values(read_sheet(tmp_path / "s.xlsx")) == [["a", "wt", "1"], ["b", "wt", "1.10"]]
 
 
+def test_merged_columns_are_refused_before_they_fill_the_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.merged_cells.add("E1:Z1048576")
+    book.save(tmp_path / "s.xlsx")
+    with pytest.raises(cc.CartoCellError, match="200,000 merged cells"):
+        read_sheet(tmp_path / "s.xlsx")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -111,6 +111,7 @@ def test_the_first_axes_that_are_advised_give_the_stack(tmp_path, axes, channels
         ((6, 9, 11, 3), "TYXS", ["ZYXC"]),
         ((4, 9, 11, 3), "QYXS", ["ZYXC"]),
         ((7, 6, 9, 11), "QQYX", ["ZCYX", "ZTYX", "TZYX"]),
+        ((12, 40, 48, 5), "QQYX", ["ZYXC", "ZYXT", "TYXZ"]),
         ((5, 6, 9, 11), "HZYX", []),
     ],
 )

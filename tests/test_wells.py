@@ -24,6 +24,13 @@ def read_folder(folder, pattern, parts):
         ("plate_{}_z{:02}.tif", ["c03", "c04"]),
         ("plate_{}_z{:02}.tif", ["B03", "D03"]),
         ("{}_z{}.tif", ["C01", "C02"]),
+        ("{}-z{}.tif", ["C3", "C4"]),
+        ("plate_z{1}_{0}.tif", ["C03", "C04"]),
+        ("plate1{}_z{}.tif", ["C03", "C04"]),
+        ("plate{}_ch{}.tif", ["B02", "B03"]),
+        ("plate_{}_ch{}.tif", ["B_02", "B_03"]),
+        ("plate_{}_ch{}.tif", ["B-02", "B-03"]),
+        ("plate_{}_ch{}.tif", ["B31", "B32"]),
         ("{}_z{}.tif", ["r02c01", "r02c02"]),
         ("{}--Z{:05}.tif", ["W00001", "W00002"]),
         ("9987_{}_s1_w{}.TIF", ["B02", "B03"]),
@@ -54,6 +61,8 @@ def test_operetta_planes_are_not_taken_for_positions(tmp_path):
         ("s_{}Z{:03}.tif", ["C001", "C002"]),
         ("plate_C03_{}_z{}.tif", ["ch3", "ch4"]),
         ("plate_B02_{}_z{}.tif", ["w1", "w2"]),
+        ("cyst_{}_z{}.tif", ["w405", "w488"]),
+        ("cyst_Z{1}{0}.tif", ["C1", "C2"]),
     ],
 )
 def test_channels_are_not_taken_for_wells(tmp_path, pattern, channels):

@@ -27,7 +27,7 @@ from cartocell_bmz.batch.worklist import (
     sources_in,
 )
 from cartocell_bmz.errors import UsageError, listed
-from cartocell_bmz.io.label_files import image_around, labels_among, sample_name
+from cartocell_bmz.io.label_files import image_around, labels_among, sample_name, whole_name
 from cartocell_bmz.io.labels import is_one_file, label_source
 from cartocell_bmz.io.source import Source
 
@@ -152,7 +152,7 @@ def _paired(jobs: Sequence[Job], raws: Sequence[Source], origin: Path) -> list[J
     for job, namesake, planned in zip(jobs, namesakes, name_jobs(namesakes, []), strict=True):
         name = planned.image.casefold()
         own = in_stores.get((namesake.source.path, job.source.time)) or named.get(name)
-        found = [own] if own else by_stem.get(sample_name(name), [])
+        found = [own] if own else by_stem.get(whole_name(sample_name(name), by_stem), [])
         if len(found) == 1:
             paired.append(Job(job.source, found[0]))
         else:

@@ -14,6 +14,7 @@ from cartocell_bmz.io.images import (
     is_image,
     stem_of,
 )
+from cartocell_bmz.io.label_files import whole_name
 from cartocell_bmz.io.rois import ROI_SUFFIXES
 
 
@@ -32,9 +33,9 @@ def with_rois(jobs: Sequence[Job], images: Sequence[Planned], rois: Path | None)
     paired, alone = [], []
     for job, planned in zip(jobs, images, strict=True):
         # One file may serve all time points of a position.
-        found = named.get(folded(planned.image)) or named.get(
-            folded(re.sub(r"_t\d+$", "", planned.image))
-        )
+        name = folded(planned.image)
+        spellings = (whole_name(each, named) for each in (name, re.sub(r"_t\d+$", "", name)))
+        found = next(filter(None, map(named.get, spellings)), None)
         paired.append(replace(job, rois=found and found.resolve()))
         alone += [planned.image] * (not found and not job.source.problem)
     if alone:

@@ -19,11 +19,11 @@ SETTING_COLUMNS = ("file", "position", "channel", "top", *VOXEL_COLUMNS)
 
 def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
     """Give each image its row, or list the rows and the images that have no partner."""
-    index = _ImageIndex(sheet, images)
+    by_source, by_raw = _indices(sheet, images)
     chosen: dict[str, tuple[int, SheetRow]] = {}
     unused = []
     for row in sheet.rows:
-        found = index.images_of(row)
+        found = by_source.images_of(row) or by_raw.images_of(row)
         if not found:
             unused.append(
                 f"{row.values['file']} {row.values.get('position', '')}".strip()
@@ -53,8 +53,18 @@ def match_rows(sheet: Sheet, images: Sequence[Planned]) -> dict[str, SheetRow]:
 
 def rows_of_other_files(sheet: Sheet, images: Sequence[Planned]) -> list[SheetRow]:
     """List the rows whose file is not among the images."""
-    index = _ImageIndex(sheet, images)
-    return [row for row in sheet.rows if not (index.file_of(row) or index.images_of(row))]
+    indices = _indices(sheet, images)
+    return [
+        row
+        for row in sheet.rows
+        if not any(index.file_of(row) or index.images_of(row) for index in indices)
+    ]
+
+
+def _indices(sheet: Sheet, images: Sequence[Planned]) -> tuple["_ImageIndex", "_ImageIndex"]:
+    """Index the inputs, and the stacks that go with labels, since a row may name either."""
+    raws = [image.model_copy(update=dict(image.raw)) for image in images if image.raw]
+    return _ImageIndex(sheet, images), _ImageIndex(sheet, raws)
 
 
 class _ImageIndex:

@@ -93,7 +93,9 @@ def sources_in(paths: Sequence[Path], settings: ImageSettings) -> list[Source]:
         is_plane = settings.planes and path.name.lower().endswith(TIFF_SUFFIXES)
         groups[path.parent if is_plane else path].append(path)
     found: dict[object, Source] = {}
+    given = {path.resolve() for path in paths}
     for path, files in groups.items():
+        resolved = path.resolve()
         try:
             sources = (
                 list_sources(path, settings.axes, force_axes=settings.force_axes)
@@ -104,12 +106,19 @@ def sources_in(paths: Sequence[Path], settings: ImageSettings) -> list[Source]:
             sources = [
                 unreadable(path, 0, CartoCellError(getattr(error, "strerror", None) or error))
             ]
-        for source in sources:
+        for source in _meant(sources, resolved, given):
             # Each file of a set of OME-TIFFs describes the whole set. Its own file names a stack.
             key = source.spread_over or path, source.position, source.time
-            if key not in found or source.spread_over[:1] == (path.resolve(),):
+            if key not in found or source.spread_over[:1] == (resolved,):
                 found[key] = source
     return list(found.values())
+
+
+def _meant(sources: Sequence[Source], file: Path, given: set[Path]) -> Sequence[Source]:
+    """Keep all stacks of a set that one file was given for, or else those in that file."""
+    others = (path for source in sources for path in source.spread_over if path != file)
+    own = [source for source in sources if file in source.spread_over]
+    return own if own and not given.isdisjoint(others) else sources
 
 
 def _absolute(path: Path) -> Path:

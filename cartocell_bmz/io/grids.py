@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 import warnings
@@ -18,6 +19,8 @@ from cartocell_bmz.io.text import read_text
 
 MAX_TABLE_BYTES = 20 * 2**20
 
+_MOST_MERGED_CELLS = 200_000
+_MERGED_RANGE = re.compile(rb"mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _SEPARATORS = ",;\t|"
 # NUL, the zero-width space and the byte order mark come along with pasted text, unseen.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
@@ -71,10 +74,19 @@ def _text_grids(path: Path) -> Iterator[Grid]:
 
 def _worksheets(path: Path) -> Iterator[Grid]:
     import openpyxl
+    from openpyxl.worksheet.cell_range import CellRange
 
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > 10 * MAX_TABLE_BYTES:
             raise UsageError(f"{path} unpacks to over 200 MB, the limit for a table.")
+        pages = (archive.read(name) for name in archive.namelist() if name.endswith(".xml"))
+        merged = [CellRange(ref.decode()) for xml in pages for ref in _MERGED_RANGE.findall(xml)]
+    # openpyxl makes an object of each merged cell.
+    if sum(math.prod(cells.size.values()) for cells in merged) > _MOST_MERGED_CELLS:
+        raise UsageError(
+            f"{path} has over {_MOST_MERGED_CELLS:,} merged cells, the limit for a table. "
+            "Unmerge whole rows and columns, or save it as CSV."
+        )
     with warnings.catch_warnings():
         # openpyxl warns of the styles and comments that it would lose in saving, as we never do.
         warnings.simplefilter("ignore", UserWarning)

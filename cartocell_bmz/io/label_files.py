@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from cartocell_bmz.errors import CartoCellError, UsageError, listed
@@ -13,7 +13,7 @@ _LABEL_ENDING = r"[_. -](?:cp_masks|labels?|masks?|seg|segmentation)"
 # Cellpose takes only the last suffix off an image's name, so `a.ome.tif` gets `a.ome_cp_masks.tif`.
 _SUFFIX_PARTS = sorted({part for suffix in SUFFIXES for part in suffix.split(".")[1:]})
 _IMAGE_ENDING = rf"[_. -](?:image|img|raw)|\.(?:{'|'.join(_SUFFIX_PARTS)})"
-_CELLPOSE_FLOWS = re.compile(r"_(?:flows|dp|cellprob)(?:_cp_masks)?$")
+_CELLPOSE_FLOWS = re.compile(r"_(?:flows|dP|cellprob)(?:_cp_masks)?$")
 _CELLPOSE_PICKLE = "_seg.npy"
 _FOLDERS_BY_ROLE = ("images", "raw", "labels", "masks", "flows")
 
@@ -27,6 +27,15 @@ def sample_name(name: str) -> str:
     """
     endings = rf"(?<=.)(?:{_LABEL_ENDING}|{_IMAGE_ENDING})+(?=(?:_s\d+)?(?:_t\d+)?$)"
     return re.sub(endings, "", name.casefold())
+
+
+def whole_name(name: str, names: Collection[str]) -> str:
+    """Give the one of `names` that a results folder has shortened to `name`, or else `name`."""
+    start, mark, end = name.partition("~")
+    if not mark or name in names:
+        return name
+    fitting = [whole for whole in names if whole.startswith(start) and whole.endswith(end)]
+    return fitting[0] if len(fitting) == 1 else name
 
 
 def image_around(labels: Path) -> Path | None:
@@ -165,7 +174,7 @@ def _images_beside(files: Sequence[Path]) -> dict[Path, list[Path]]:
 
 def _without_flows(files: Sequence[Path]) -> list[Path]:
     """Leave out the flow fields and probabilities that Cellpose saves for an image or its masks."""
-    names = {path: stem_of(path).casefold() for path in files}
+    names = {path: stem_of(path) for path in files}
     samples = {_place(path, sample_name(name)) for path, name in names.items()}
     flows = {
         path

@@ -17,6 +17,7 @@ from cartocell_bmz.io.label_files import (
     name_within,
     refuse_pickles,
     sample_name,
+    whole_name,
 )
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.measure.runs import Runs
@@ -111,6 +112,7 @@ def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
     if is_one_file(first) and is_one_file(second):
         return {stem_of(first): (first, second)}
     left, right = _by_name(first), _by_name(second)
+    left, right = _with_whole_names(left, right), _with_whole_names(right, left)
     alone = [str(path) for key, path in (left | right).items() if (key in left) != (key in right)]
     if alone:
         raise UsageError(
@@ -118,6 +120,11 @@ def pair_by_name(first: Path, second: Path) -> dict[str, tuple[Path, Path]]:
             "An image that failed in `predict` has no labels."
         )
     return {name_within(path, first): (path, right[key]) for key, path in left.items()}
+
+
+def _with_whole_names(files: dict[str, Path], others: dict[str, Path]) -> dict[str, Path]:
+    renamed = {whole_name(name, others): path for name, path in files.items()}
+    return renamed if len(renamed) == len(files) else files
 
 
 def is_one_file(path: Path) -> bool:

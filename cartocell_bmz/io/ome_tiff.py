@@ -138,7 +138,7 @@ def _files(document: OmeDocument) -> dict[tuple[str | None, str | None], Path]:
         if is_opened or (is_alone and document.path == document.opened):
             files[name, uuid] = document.opened
         elif name:
-            files[name, uuid] = (document.path.parent / name).resolve()
+            files[name, uuid] = _file_of_set((document.path.parent / name).resolve(), uuid)
         elif uuid in (None, document.root.get("UUID")):
             files[name, uuid] = document.path
         else:
@@ -150,6 +150,16 @@ def _files(document: OmeDocument) -> dict[tuple[str | None, str | None], Path]:
             "Give it its old name back."
         )
     return files
+
+
+def _file_of_set(path: Path, uuid: str | None) -> Path:
+    """Give the path back, unless another file has taken that name."""
+    if uuid and path.exists() and _uuid_in(path, _version(path)) not in (None, uuid.strip()):
+        raise CartoCellError(
+            f"Its set has a file named {path.name}, but the one of that name beside it is another. "
+            "Give the files their old names back, with each set in a folder of its own."
+        )
+    return path
 
 
 def _image(
@@ -234,6 +244,16 @@ class _PageFormat:
 def _version(path: Path) -> tuple[int, ...]:
     state = path.stat()
     return state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
+@lru_cache(maxsize=2**16)
+def _uuid_in(path: Path, version: tuple[int, ...]) -> str | None:
+    try:
+        root = _xml_in(path)
+    except CartoCellError:
+        # Only the stacks with planes in this file fail.
+        return None
+    return None if root is None else root.get("UUID")
 
 
 def _page_count(path: Path) -> int:

@@ -95,7 +95,7 @@ def _stacks(folder: Path, files: dict[tuple[int, int, int], Path], position: int
 
 def _plane(path: Path) -> Source:
     try:
-        source, *others = tiff_sources(path)
+        source, *others = tiff_sources(path, "YX")
     except CartoCellError as error:
         raise CartoCellError(f"{path.name}: {error}") from error
     if others or source.shape[0] > 1:

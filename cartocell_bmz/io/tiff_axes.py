@@ -7,6 +7,7 @@ from cartocell_bmz.errors import CartoCellError
 from cartocell_bmz.io.tiff_metadata import TiffImage
 
 _MOST_COLOURS = 4
+_MOST_CHANNELS_LAST = 16
 # From tifffile's letters: colours are channels, and tiles and regions are positions.
 _OUR_LETTERS = str.maketrans({"S": "C", "M": "P", "R": "P", "I": "Q"})
 _COUNTS = {"T": "time points", "C": "channels", "Z": "planes"}
@@ -85,8 +86,8 @@ def _fitting_orders(own: str, shape: tuple[int, ...]) -> list[str]:
     template = own.translate(_OUR_LETTERS)
     if not set("YX") <= set(template) <= set("QTCZYX"):
         return []
-    wide = [index for index, size in enumerate(shape) if size > _MOST_COLOURS]
-    if "Q" in template and "S" not in own and shape[-1] <= _MOST_COLOURS and len(wide) >= 2:
+    wide = [index for index, size in enumerate(shape) if size > max(_MOST_COLOURS, shape[-1])]
+    if "Q" in template and "S" not in own and shape[-1] <= _MOST_CHANNELS_LAST and len(wide) >= 2:
         # An array with its channels last, which tifffile took for very narrow planes.
         template = "".join({wide[-2]: "Y", wide[-1]: "X"}.get(i, "Q") for i in range(len(shape)))
     elif own.endswith("SYX") and "Q" in template:

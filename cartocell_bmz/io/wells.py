@@ -6,16 +6,19 @@ from collections.abc import Sequence
 
 from cartocell_bmz.errors import CartoCellError, listed
 
-_MOST_COLUMNS = 24
+_MOST_COLUMNS = 48
 _OPERETTA = re.compile(r"r\d+c\d+f\d+p\d+", re.IGNORECASE)
 # Names such as well_B3, r02c03, col_3, "B - 03" and W0001. Not well3, which is read as a position.
 _NAMED_WELL = re.compile(
     r"well(?:[ _-]*[a-p][ _-]*|[ _-]+)\d+"
-    r"|(?<![a-z])(?:r\d+[_-]?c\d+|(?:row|col|column)[ _-]?\d+|[a-p] - \d+|w\d{3,})",
+    r"|(?<![a-z])(?:r\d+[_-]?c\d+|(?:row|col|column)[ _-]?\d+|[a-p] - \d+|w0\d{2,})",
     re.IGNORECASE,
 )
-# Names such as B03. Row P is left out, since p3 is read as a position.
-_ROW_AND_COLUMN = re.compile(r"(?<![a-z\d])([a-o])(\d\d?)(?!\d|[a-z]+(?![a-z\d]))", re.IGNORECASE)
+# Names such as b3, plateB03 and B_03. Row P is left out, since p3 is read as a position.
+_ROW_AND_COLUMN = re.compile(
+    r"((?<![A-Za-z\d])[a-o]|(?<![A-Z])[A-O](?:[_-](?=\d\d))?)"
+    r"(\d\d?)(?!\d|[A-Za-z]+(?![A-Za-z\d]))"
+)
 _PLANE_NUMBER = re.compile(r"(?<![a-z])(?:z|slice|plane)\d", re.IGNORECASE)
 
 
@@ -58,12 +61,12 @@ def _by_place(pattern: re.Pattern[str], names: Sequence[str]) -> list[list[re.Ma
 
 def _are_channels(found: Sequence[re.Match[str]]) -> bool:
     """Tell channels c1, c2 from the wells of row C."""
-    if any(match[1] not in "Cc" for match in found):
+    if any(match[1] not in ("C", "c") for match in found):
         return False
     first = min(found, key=lambda match: int(match[2]))
-    # Every instrument names the well before the plane.
-    if _PLANE_NUMBER.search(first.string, 0, first.start()):
-        return True
+    before, after = first.string[: first.start()], first.string[first.end() :]
     # Fiji's Split Channels puts "C1-" before the name.
-    is_from_fiji = re.match(r"C\d-", first.string) and first.start() == 0
-    return bool(is_from_fiji) or (first[1] == "c" and int(first[2]) == 1)
+    if first[1] == "C" and not before and after.startswith("-"):
+        return len(first[2]) == 1 and not _PLANE_NUMBER.match(after[1:])
+    # Channels count from 1. Instruments name a well with a capital, and before the plane.
+    return int(first[2]) == 1 and (first[1] == "c" or bool(_PLANE_NUMBER.search(before)))

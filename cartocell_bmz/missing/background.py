@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.grid import Array, grown
-from cartocell_bmz.missing.solid import IN_PLANE, solid_black
+from cartocell_bmz.missing.solid import IN_PLANE, large_regions, solid_black
 
 _PLANES_SAMPLED = 12
 _LAYERS = 8
@@ -24,7 +24,6 @@ _RINGING_SHARE = 0.01
 """What is left of the ripples past the rim of the image."""
 _MOST_STRAY_ZEROS = 0.01
 _TISSUE_IN_SPREADS = 3
-_SMALLEST_REGION = 50
 _BLENDED_RIM, _DEEPEST_RINGING = 2, 4
 _DARKENED_SHARE = 0.1
 
@@ -42,7 +41,7 @@ def gaps_in_lit_background(channel: Array, is_black: Array, solid: Array) -> Arr
         return None
     if not _is_lit(sample, is_black[planes], solid_black(_is_faint(sample, level))):
         return None
-    black = _large_regions(solid_black(_is_faint(channel, level)))
+    black = large_regions(solid_black(_is_faint(channel, level)))
     if not black.any():
         return black
     disturbed = _disturbed_depth(sample, black[planes])
@@ -137,9 +136,3 @@ def _disturbed_depth(sample: Array, black: Array) -> int:
 def _is_faint(values: Array, background: float) -> Array:
     lowest, highest = (share * background for share in _RIPPLES_IN_THE_BLACK)
     return np.asarray((values >= lowest) & (values <= highest))
-
-
-def _large_regions(black: Array) -> Array:
-    regions, count = ndimage.label(black)
-    sizes = sum(np.bincount(plane.ravel(), minlength=count + 1) for plane in regions)
-    return np.asarray(black & (np.asarray(sizes) >= _SMALLEST_REGION)[regions])

@@ -13,7 +13,7 @@ import numpy as np
 from cartocell_bmz.grid import Array
 from cartocell_bmz.missing.background import gaps_in_lit_background, with_blended_rim
 from cartocell_bmz.missing.cuts import behind_cuts
-from cartocell_bmz.missing.solid import covered_by_squares, solid_black
+from cartocell_bmz.missing.solid import covered_by_squares, large_regions, solid_black
 
 _SMALLEST_NAN_SQUARE = 3
 _ROUNDING_ERROR = 1e-4
@@ -74,7 +74,7 @@ def _artificial_black(channel: Array) -> Array | None:
     if is_black is None or is_black.all():
         return is_black
     solid = solid_black(is_black)
-    if not solid.any():
+    if not large_regions(solid).any():
         return None
     if (gaps := gaps_in_lit_background(channel, is_black, solid)) is not None:
         return gaps

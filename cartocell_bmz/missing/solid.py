@@ -1,6 +1,7 @@
 """Telling solid patches of a mask from the scatter that noise makes."""
 
 import numpy as np
+from scipy import ndimage
 
 from cartocell_bmz.grid import Array, grown
 
@@ -9,6 +10,7 @@ IN_PLANE = np.array([0, 1, 1])
 _SMALLEST_BLACK_SQUARE, _LARGEST_BLACK_SQUARE = 7, 41
 """In pixels, and odd. Smaller patches are dark noise, or single bad values."""
 _CHANCE_OF_A_BLACK_ROW = 0.001
+_SMALLEST_REGION = 50
 
 
 def covered_by_squares(mask: Array, side: int, overhang: int = 0) -> Array:
@@ -16,11 +18,13 @@ def covered_by_squares(mask: Array, side: int, overhang: int = 0) -> Array:
 
     Squares that may `overhang` the frame by some pixels reach into the tip of a wedge.
     """
-    steps = side // 2 * IN_PLANE
-    others = np.pad(~mask, [(0, 0), (overhang, overhang), (overhang, overhang)])
-    centres = ~grown(np.pad(others, [(0, 0), (1, 1), (1, 1)], constant_values=True), steps)
-    frame = slice(overhang + 1, -overhang - 1)
-    solid = (grown(centres, steps) if centres.any() else centres)[:, frame, frame].copy()
+    steps, frame = np.full(2, side // 2), slice(overhang + 1, -overhang - 1)
+    solid = np.zeros(mask.shape, bool)
+    # One plane at a time stays in the processor's cache.
+    for z in np.flatnonzero(mask.any(axis=(1, 2))):
+        others = np.pad(np.pad(~mask[z], overhang), 1, constant_values=True)
+        if (centres := ~grown(others, steps)).any():
+            solid[z] = grown(centres, steps)[frame, frame]
     for axis in (1, 2):
         if mask.shape[axis] >= side:
             solid |= mask.all(axis=axis, keepdims=True)
@@ -37,3 +41,15 @@ def solid_black(is_black: Array) -> Array:
     length = np.log(_CHANCE_OF_A_BLACK_ROW) / np.log(max(share, _CHANCE_OF_A_BLACK_ROW))
     needed = int(min(length, _LARGEST_BLACK_SQUARE)) // 2 * 2 + 1
     return covered_by_squares(is_black, needed, overhang=needed - 1) if needed > side else solid
+
+
+def large_regions(black: Array) -> Array:
+    """Drop the regions of a few voxels, which chance leaves in the corners of a frame."""
+    large = np.zeros(black.shape, bool)
+    # Most planes are empty. One of each run of them is enough to keep the regions apart.
+    planes = np.flatnonzero(grown(black.any(axis=(1, 2)), np.array([1])))
+    if planes.size:
+        regions, count = ndimage.label(black[planes])
+        is_large = np.bincount(regions[regions > 0], minlength=count + 1) >= _SMALLEST_REGION
+        large[planes] = is_large[regions]
+    return large
