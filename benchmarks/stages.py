@@ -28,7 +28,7 @@ STAGES = [
     (pipeline, "doubt_of_cells", "decoding"),
     (measured, "measure_cells", "measuring"),
     (task, "measured_files", "pictures and files"),
-    (image, "survey_of", "reading and measuring"),
+    (image, "survey", "measuring"),
     (classifier.Classifier, "vote", "trees and pictures"),
     (task, "classified", "pictures and files"),
     (run, "rebuild", "report"),

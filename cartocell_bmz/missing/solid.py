@@ -47,7 +47,7 @@ def large_regions(black: Array) -> Array:
     """Drop the regions of a few voxels, which chance leaves in the corners of a frame."""
     large = np.zeros(black.shape, bool)
     # Most planes are empty. One of each run of them is enough to keep the regions apart.
-    planes = np.flatnonzero(grown(black.any(axis=(1, 2)), np.array([1])))
+    planes = np.flatnonzero(grown(np.asarray(black.any(axis=(1, 2))), np.array([1])))
     if planes.size:
         regions, count = ndimage.label(black[planes])
         is_large = np.bincount(regions[regions > 0], minlength=count + 1) >= _SMALLEST_REGION
