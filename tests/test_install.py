@@ -92,6 +92,7 @@ def test_every_dependency_has_a_wheel_for_windows_and_macos(system, python):
     command.append("--no-python-downloads")
     pins = run(*command, *wanted, cwd=ROOT, env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"})
     assert len(re.findall(r"^onnxruntime(-gpu)?==", pins, re.M)) == 1 and "napari==" in pins
+    assert len(re.findall(r"^(czifile|pylibczirw)==", pins, re.M)) == 1
 
 
 def test_help_loads_no_science_and_predict_no_torch():

@@ -1,7 +1,7 @@
 """One way to open a CZI file with either of the two libraries that read them.
 
-Neither installs everywhere. Zeiss's pylibCZIrw has no build for Python 3.14 or for Linux on ARM,
-and czifile needs Python 3.12.
+Neither installs everywhere. Zeiss's pylibCZIrw has no build for Python 3.14, Intel Macs or Linux
+on ARM, and czifile needs Python 3.12.
 """
 
 from collections.abc import Iterator
