@@ -29,7 +29,8 @@ def describe_channel(source: Source, index: int, role: str, tissue: Array) -> Ch
     record = ChannelRecord(
         stated=source.settings_of(index), number_type=source.dtype.name, role=role
     )
-    tissue = tissue[np.isfinite(tissue)]
+    if tissue.dtype.kind == "f":
+        tissue = tissue[np.isfinite(tissue)]
     if tissue.size:
         record.saturated_share = float(np.mean(tissue == saturation_level(tissue[None])))
     if tissue.size and tissue.dtype.kind in "ui":

@@ -78,10 +78,11 @@ def classified(source: Source, record: Record, classifier: Classifier) -> dict[s
     labels, frame = found.labels(), found.part.box[1:]
     on_pixels = np.zeros(source.shape[1:], labels.dtype)
     on_pixels[frame] = nearest_voxels(labels, on_pixels[frame].shape)
-    record.channels = {
-        index + 1: describe_channel(source, index, role, raw[role][:, on_pixels > 0].ravel())
-        for role, index in indices.items()
-    }
+    inside = np.flatnonzero(on_pixels)
+    for role, index in indices.items():
+        # A mask over y and x would gather the voxels column by column, which is far slower.
+        tissue = raw[role].reshape(source.shape[0], -1).take(inside, axis=1).ravel()
+        record.channels[index + 1] = describe_channel(source, index, role, tissue)
     files = {
         "labels": encode_labels(on_pixels[None], voxel_size),
         "overlay": draw_outlines(found, labels),
