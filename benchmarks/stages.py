@@ -18,7 +18,7 @@ from cartocell_bmz.batch.analysis import Analysis
 from cartocell_bmz.cli.main import main
 from cartocell_bmz.io.source import Source
 from cartocell_bmz.polarity import classifier
-from cartocell_bmz.runtime.openvino_engine import OpenVinoEngine
+from cartocell_bmz.runtime.openvino_backend.engine import OpenVinoEngine
 from cartocell_bmz.segment import pipeline
 
 STAGES = [

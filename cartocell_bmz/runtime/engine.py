@@ -84,7 +84,7 @@ def open_engine(weights: bytes, compute: Compute, *, half_precision: bool = Fals
         Compute in 16 bits if the hardware is faster so. `Engine.precision` says whether it does.
     """
     if compute.engine == "openvino":
-        from cartocell_bmz.runtime.openvino_engine import OpenVinoEngine
+        from cartocell_bmz.runtime.openvino_backend.engine import OpenVinoEngine
 
         return OpenVinoEngine(weights, compute.threads, half_precision=half_precision)
     if compute.device == "cuda" and shared_gpu.ask_owner:

@@ -4,7 +4,8 @@ import hashlib
 import io
 import re
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
@@ -56,11 +57,11 @@ class Package(Generic[Kind]):
     """
 
     description: Kind
-    contents: dict[str, bytes]
+    contents: Mapping[str, bytes]
     origin: str = "The package"
 
     @staticmethod
-    def from_files(contents: dict[str, bytes], origin: str) -> "Package[Description]":
+    def from_files(contents: Mapping[str, bytes], origin: str) -> "Package[Description]":
         """Parse the description among these files, and verify every checksum in it."""
         rdf = read_rdf(contents, origin)
         weights = rdf.get("weights")
@@ -72,10 +73,15 @@ class Package(Generic[Kind]):
         description = _validate(Description, rdf, origin)
         for file in description.files:
             check_checksum(contents, file, origin)
-        # deepImageJ knows the description by only one of its two names.
-        text = next(contents[name] for name in RDF_NAMES if name in contents)
-        files = {name: data for name, data in contents.items() if name not in RDF_NAMES}
-        return Package(description, files | {RDF_NAME: text}, origin)
+        if (names := [name for name in RDF_NAMES if name in contents]) != [RDF_NAME]:
+            # deepImageJ knows the description by only one of its two names.
+            others = {name: data for name, data in contents.items() if name not in names}
+            contents = others | {RDF_NAME: contents[names[0]]}
+        return Package(description, contents, origin)
+
+    def with_files(self, files: Mapping[str, bytes]) -> "Package[Kind]":
+        """Give a copy in which these files are added, or replace those of the same names."""
+        return replace(self, contents={**self.contents, **files})
 
     def as_kind(self, kind: type[_OtherKind]) -> "Package[_OtherKind]":
         """Validate the description as that of one kind of model, or raise a `UsageError`."""
@@ -94,7 +100,7 @@ class Package(Generic[Kind]):
         plain |= {key: value for key, value in names.items() if key in rdf}
         if plain == rdf:
             return self
-        return Package(description, self.contents | {RDF_NAME: encode_rdf(plain)}, self.origin)
+        return self.with_files({RDF_NAME: encode_rdf(plain)})
 
     def read(self, file: File) -> bytes:
         """Give one file's bytes."""
@@ -136,6 +142,28 @@ class Package(Generic[Kind]):
                 archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
 
+class _BundledFiles(Mapping[str, bytes]):
+    """The files of a bundled model, each read when it is asked for.
+
+    A run needs a quarter of their bytes, and every worker would hold them all.
+    """
+
+    def __init__(self, model: str) -> None:
+        folders = (resources.files(f"cartocell_bmz.{part}") / model for part in ("rdf", "models"))
+        self._files = {
+            file.name: file for folder in folders for file in folder.iterdir() if file.is_file()
+        }
+
+    def __getitem__(self, name: str) -> bytes:
+        return self._files[name].read_bytes()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+
 def _validate(kind: type[_OtherKind], rdf: dict[str, Any], origin: str) -> _OtherKind:
     try:
         return kind.model_validate(rdf)
@@ -164,7 +192,7 @@ def declared_task(package: Package[Description]) -> object:
     return config.get("task") if isinstance(config, dict) else None
 
 
-def check_checksum(contents: dict[str, bytes], file: File, origin: str) -> None:
+def check_checksum(contents: Mapping[str, bytes], file: File, origin: str) -> None:
     """Require that a file is among `contents`, and has its checksum if one is given."""
     data = contents.get(file.source)
     if data is None or file.sha256 not in (None, hashlib.sha256(data).hexdigest()):
@@ -208,12 +236,7 @@ def open_any_package(model: str | Path) -> Package[Description]:
         With every checksum verified. `Package.as_kind` checks the rest.
     """
     if model in BUNDLED:
-        folders = [
-            resources.files(f"cartocell_bmz.{part}") / str(model) for part in ("rdf", "models")
-        ]
-        files = (file for folder in folders for file in folder.iterdir() if file.is_file())
-        contents = {file.name: file.read_bytes() for file in files}
-        return Package.from_files(contents, f"The bundled model '{model}'")
+        return Package.from_files(_BundledFiles(str(model)), f"The bundled model '{model}'")
     path = user_model_folder() / f"{model}.zip" if model in installed_models() else Path(model)
     if not path.exists():
         raise UsageError(

@@ -1,5 +1,6 @@
 """The YAML text of `rdf.yaml`. Its schema is in `description.py`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -23,7 +24,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_boolean)
 
 
-def read_rdf(contents: dict[str, bytes], origin: str) -> dict[str, Any]:
+def read_rdf(contents: Mapping[str, bytes], origin: str) -> dict[str, Any]:
     """Parse the description among a package's files; `origin` names the package in errors."""
     name = next((name for name in RDF_NAMES if name in contents), None)
     if not name:

@@ -10,8 +10,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx import helper
 
 import cartocell_bmz as cc
 from cartocell_bmz.analyses import models
@@ -19,8 +21,7 @@ from cartocell_bmz.batch import launch, local, run
 from cartocell_bmz.batch.task import perform
 from cartocell_bmz.io.tiff_writer import write_stack
 from cartocell_bmz.runtime import cuda, onnx_engine, shared_gpu
-from cartocell_bmz.runtime.engine import REFERENCE, Compute, OutOfDeviceMemoryError
-from cartocell_bmz.runtime.package import Package
+from cartocell_bmz.runtime.engine import REFERENCE, Compute, OutOfDeviceMemoryError, open_engine
 from cartocell_bmz.runtime.verify import check_test_output
 from cartocell_bmz.segment.model import Model
 
@@ -93,6 +94,25 @@ def test_the_default_finds_the_cells_that_the_published_package_does(model, exac
     ours, exact = (cc.segment_image(sample.image, each).cells for each in (model, exact_model))
     assert model.engine.name.startswith("openvino")
     assert cc.match_labels(exact, ours)[0.75].f1 == 1
+
+
+@pytest.mark.parametrize("depth", [1, 4, 7, 10])
+def test_winograds_convolution_is_the_plain_one_at_any_depth(depth):
+    random = np.random.default_rng(depth)
+    kernels = random.normal(size=(40, 32, 3, 3, 3)).astype(np.float32) / 30
+    stack = random.normal(size=(2, 32, depth, 5, 6)).astype(np.float32)
+    x, y = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [None] * 5) for n in "xy")
+    convolution = helper.make_node("Conv", ["x", "kernels"], ["y"], pads=[1] * 6)
+    weights = [onnx.numpy_helper.from_array(kernels, "kernels")]
+    graph = helper.make_graph([convolution], "one layer", [x], [y], weights)
+    file = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    ours, plain = (
+        open_engine(file.SerializeToString(), compute)
+        for compute in (Compute("cpu", "openvino"), REFERENCE)
+    )
+    np.testing.assert_allclose(ours(stack), plain(stack), atol=1e-4)
+    ran = ours._request.get_compiled_model().get_runtime_model().get_ops()
+    assert [op.get_rt_info()["layerType"].astype(str) for op in ran].count("Convolution") >= 6
 
 
 def test_the_number_of_threads_changes_nothing(model, sample):
@@ -276,7 +296,7 @@ def test_half_precision_is_taken_only_where_it_agrees(gpu, model):
     assert cc.load_model(precision="float32").engine.precision == "float32"
     name, file = model.description.outputs[0].test_tensor.source, io.BytesIO()
     np.save(file, np.load(io.BytesIO(model.package.contents[name])) + 0.01)
-    other = Package(model.description, model.package.contents | {name: file.getvalue()})
+    other = model.package.with_files({name: file.getvalue()})
     assert Model(other, Compute()).engine.precision == "float32"
 
 

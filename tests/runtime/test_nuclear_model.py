@@ -83,7 +83,7 @@ def test_any_other_model_keeps_the_cells_and_borrows_the_nuclei(edited_package, 
 def test_two_channels_that_would_be_run_wrongly_are_refused(nuclear, edit, cause):
     rdf = yaml.safe_load(nuclear.package.contents["rdf.yaml"])
     edit(rdf)
-    files = nuclear.package.contents | {"rdf.yaml": yaml.safe_dump(rdf).encode()}
+    files = dict(nuclear.package.contents) | {"rdf.yaml": yaml.safe_dump(rdf).encode()}
     with pytest.raises(cc.CartoCellError, match=cause):
         Package.from_files(files, "edited").as_kind(ModelDescription)
 

@@ -83,7 +83,7 @@ def test_groups_named_yes_and_no_survive_bioimageio(tmp_path):
     package, groups = open_any_package("polarity"), ["yes", "no", "On", "true"]
     rdf = read_rdf(package.contents, "polarity")
     rdf["outputs"][0]["axes"][1]["channel_names"] = groups
-    package.contents["rdf.yaml"] = encode_rdf(rdf)
+    package = package.with_files({"rdf.yaml": encode_rdf(rdf)})
     ours = unpack(package, tmp_path / "ours")
     save_bioimageio_package(ours, output_path=tmp_path / "theirs.zip")
     assert open_any_package(tmp_path / "theirs.zip").description.output.channels == groups

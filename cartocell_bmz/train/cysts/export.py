@@ -126,7 +126,7 @@ def build_package(
     ).as_kind(ModelDescription)
     model = Model(package, REFERENCE)
     check_test_output(model)
-    package.contents["cover.png"] = _cover(model, raw, maps[0])
+    package = package.with_files({"cover.png": _cover(model, raw, maps[0])})
     if official:
         official_test(package, "onnx")
         official_test(package, "torchscript")
