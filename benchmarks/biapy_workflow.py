@@ -26,18 +26,17 @@ from yacs.config import CfgNode
 
 
 class Timed(torch.nn.Module):
-    """The network, with a count of its work."""
+    """The network, with a clock."""
 
     def __init__(self, network):
         super().__init__()
-        self.network, self.seconds, self.voxels = network, 0.0, 0
+        self.network, self.seconds = network, 0.0
 
     def forward(self, patches):
         """Give logits."""
         start = time.perf_counter()
         logits = self.network(patches.contiguous())
         self.seconds += time.perf_counter() - start
-        self.voxels += patches.numel()
         return logits
 
 
@@ -91,7 +90,7 @@ def main(folder):
     job.test()
     stages = {"network": network.seconds, "the rest": time.perf_counter() - start - network.seconds}
     labels = tifffile.imread(next((folder / "out").rglob("*instances*/*.tif")))
-    result = {"stages": stages, "voxels": network.voxels, "cells": len(np.unique(labels)) - 1}
+    result = {"stages": stages, "cells": len(np.unique(labels)) - 1}
     sys.__stdout__.write(f"{json.dumps(result)}\n")
 
 

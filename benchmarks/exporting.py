@@ -1,15 +1,13 @@
-"""Read exports with other people's libraries, and time `export`.
+"""Read exports with other people's libraries.
 
     pip install ome-zarr ome-zarr-models vtk
-    python benchmarks/exporting.py [check|time]
+    python benchmarks/exporting.py
 
 ome-zarr-models holds each store to the specification, ome-zarr-py reads its labels and scale, and
 VTK, which is ParaView's library, reads and measures the meshes.
 """
 
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import made_up_plates
@@ -19,7 +17,6 @@ import zarr
 
 import cartocell_bmz as cc
 from cartocell_bmz.io.tiff_writer import write_stack
-from cartocell_bmz.simulate.prisms import prisms
 
 FIRST_SEED = 50_000
 VOXEL_SIZE = (0.7, 0.62, 0.62)
@@ -149,29 +146,6 @@ def check(folder):
         print(f"| {name} | {stores} | {meshes} |", flush=True)
 
 
-def timing(folder):
-    """Print the time and the room that exports take."""
-    patch = prisms(FIRST_SEED, size=(256, 256)).imaged()
-    cells = patch.cells.data.astype(np.uint32)
-    tiles = [[cells + (cells > 0) * 1000 * (4 * y + x) for x in range(4)] for y in range(4)]
-    sheet = [
-        cc.as_image(a, VOXEL_SIZE) for a in (np.tile(patch.image.data, (4, 4)), np.block(tiles))
-    ]
-    cysts = list(simulated(3))
-    sets = {"1 cyst": cysts[:1], "30 cysts": 10 * cysts, "1024 x 1024 sheet": [sheet]}
-    print("| Folder | Cells | Format | CPU time | Size |")
-    for name, stacks in sets.items():
-        results = measured(folder / name, stacks)
-        count = len(cc.open_results(results).table("cells"))
-        for kind in ("ome-zarr", "mesh"):
-            start = time.process_time()
-            cc.export_results(results, folder / name / kind, kind)
-            seconds = time.process_time() - start
-            size = sum(path.stat().st_size for path in (folder / name / kind).rglob("*")) / 1e6
-            print(f"| {name} | {count} | {kind} | {seconds:.1f} s | {size:.0f} MB |", flush=True)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["check", "time"]:
-        with tempfile.TemporaryDirectory() as temporary:
-            {"check": check, "time": timing}[part](Path(temporary))
+    with tempfile.TemporaryDirectory() as temporary:
+        check(Path(temporary))

@@ -55,8 +55,7 @@ def main(image, package):
     cells = decode_paper(maps, WORKING_VOXEL_SIZE)
     times.append(time.perf_counter())
     stages = dict(zip(("reading", "network", "decoding"), np.diff(times), strict=True))
-    voxels = len(patch_corners(stack.shape)) * PATCH**3
-    print(json.dumps({"stages": stages, "voxels": voxels, "cells": len(np.unique(cells)) - 1}))
+    print(json.dumps({"stages": stages, "cells": len(np.unique(cells)) - 1}))
 
 
 if __name__ == "__main__":

@@ -67,11 +67,11 @@ def cysts():
     print(f"(a) The paper's recipe on one cyst, start included: {run}")
     recipe, cells = print_stages(run)
     print(f"    {recipe:.1f} s a cyst without the start; {cells} cells")
-    print(f"(c) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
+    print(f"(b) predict on {CYSTS} copies, median of 3 with equal tables: {ours}")
     print_against(ours, recipe)
     for option in ("--precision=float32", "--engine=onnxruntime"):
         run = analysed("predict", copies(CYSTS), *workloads.OPTIONS_FOR_COPIES, option)
-        print(f"(c) with {option}: {run}")
+        print(f"(b) with {option}: {run}")
         print_against(run, recipe)
 
 
@@ -103,7 +103,7 @@ def biapy():
         shutil.copytree(copies(1), Path(folder, "x"))
         torch.jit.trace(network, torch.zeros(1, 1, 16, 16, 16)).save(f"{folder}/network.pth")
         run = timed(python / "bin" / "python", HERE / "biapy_workflow.py", folder)
-    print(f"(b) BiaPy on one cyst, start included: {run}")
+    print(f"BiaPy on one cyst, start included: {run}")
     print("    {:.1f} s a cyst without the start; {} cells".format(*print_stages(run)))
 
 

@@ -37,7 +37,7 @@ STAGES = [
     (analysis, "classify_stack", "pictures and files"),
     (Analysis, "rebuild", "report"),
 ]
-seconds, voxels, inner = Counter(starting=time.perf_counter() - START), Counter(), [0.0]
+seconds, inner = Counter(starting=time.perf_counter() - START), [0.0]
 
 
 def clocked(function, stage):
@@ -50,8 +50,6 @@ def clocked(function, stage):
         took = time.perf_counter() - start
         seconds[stage] += took - inner.pop()
         inner[-1] += took
-        if stage == "network":
-            voxels[stage] += arguments[1].size
         return result
 
     return timed
@@ -79,4 +77,4 @@ if __name__ == "__main__":
         if end.code:
             raise
     seconds["the rest"] = time.perf_counter() - START - seconds.total()
-    print(json.dumps({"stages": seconds, "voxels": voxels["network"]}))
+    print(json.dumps({"stages": seconds}))

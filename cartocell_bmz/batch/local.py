@@ -124,15 +124,18 @@ class SpareProcesses:
     def share_out(self, jobs: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
         """Start jobs that can be pickled, and give their results in order.
 
-        When the first result is asked for, this process joins in, from the last job backwards.
+        While a result is awaited, this process joins in, from the last job backwards.
         """
         if not self._workers:
             return map(call, jobs)
         futures = [self._threads.submit(self._call, job) for job in jobs]
 
         def results() -> Iterator[_Result]:
-            own = {n: jobs[n]() for n in reversed(range(len(jobs))) if futures[n].cancel()}
+            own = {}
+            not_begun = (n for n in reversed(range(len(jobs))) if futures[n].cancel())
             for number, (job, future) in enumerate(zip(jobs, futures, strict=True)):
+                while not future.done() and (last := next(not_begun, None)) is not None:
+                    own[last] = jobs[last]()
                 if number in own:
                     yield own.pop(number)
                 else:

@@ -3,19 +3,32 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
 
 from cartocell_bmz.core.errors import UsageError
+from cartocell_bmz.core.grid import VoxelSize
 from cartocell_bmz.export.contents import (
     SPHEROIDS,
     TERRITORIES,
     Contents,
-    Frame,
     LabelGroup,
     Series,
 )
 from cartocell_bmz.export.mesh_files import write_glb, write_pvd, write_vtu
 from cartocell_bmz.export.surfaces import surfaces
 from cartocell_bmz.export.targets import Target
+from cartocell_bmz.io.labels import read_ids
+
+
+class _Objects(NamedTuple):
+    """One kind of object in one image: all that another process needs to write its files."""
+
+    label_file: Path
+    voxel_size: VoxelSize
+    group: LabelGroup
+    rows: pd.DataFrame
 
 
 def mesh_targets(contents: Contents, output: Path) -> Iterator[Target]:
@@ -31,7 +44,14 @@ def mesh_targets(contents: Contents, output: Path) -> Iterator[Target]:
             for group in groups:
                 stem = f"{frame.record.image}_{group.name}"
                 paths = [output / f"{stem}.vtu", output / f"{stem}.glb"]
-                yield Target(paths, partial(_write_frame, contents, series, frame, group, *paths))
+                objects = _Objects(
+                    contents.label_file(frame, group),
+                    frame.voxel_size,
+                    group,
+                    contents.rows(frame, group),
+                )
+                write = partial(_write_objects, objects, *paths, is_in_movie=bool(series.times))
+                yield Target(paths, write)
         if series.times:
             yield from (_movie_target(series, group, output) for group in groups)
 
@@ -45,17 +65,15 @@ def _movie_target(series: Series, group: LabelGroup, output: Path) -> Target:
     return Target([path], partial(write_pvd, path, files))
 
 
-def _write_frame(
-    contents: Contents, series: Series, frame: Frame, group: LabelGroup, vtu: Path, glb: Path
-) -> None:
-    found = dict(surfaces(contents.labels(frame, group), frame.voxel_size))
-    rows = contents.rows(frame, group).set_index(group.id_column).reindex(found).reset_index()
+def _write_objects(objects: _Objects, vtu: Path, glb: Path, *, is_in_movie: bool) -> None:
+    found = dict(surfaces(read_ids(objects.label_file), objects.voxel_size))
+    rows = objects.rows.set_index(objects.group.id_column).reindex(found).reset_index()
     # A movie needs its empty frames too, or ParaView would go on showing the frame before.
-    if found or series.times:
+    if found or is_in_movie:
         write_vtu(vtu, found, rows)
     else:
         vtu.unlink(missing_ok=True)
     if found:
-        write_glb(glb, found, rows, group.noun)
+        write_glb(glb, found, rows, objects.group.noun)
     else:
         glb.unlink(missing_ok=True)

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import get_args
 
 from cartocell_bmz.analyses.registry import open_folder
+from cartocell_bmz.batch.local import SpareProcesses
 from cartocell_bmz.core.errors import CartoCellError, UsageError, listed
 from cartocell_bmz.export.contents import Contents
 from cartocell_bmz.export.formats import ExportFormat
 from cartocell_bmz.export.targets import Target, check_targets
 
 _log = logging.getLogger(__name__)
+
+_MESH_TARGETS_THAT_REPAY_A_PROCESS = 16
 
 
 def run_export(
@@ -62,9 +65,14 @@ def run_export(
 
     targets = _targets(contents, output, export_format, labels_only=labels_only)
     check_targets(targets, [results, *inputs], overwrite=overwrite)
-    for number, target in enumerate(targets, start=1):
-        _log.info("[%d/%d] %s", number, len(targets), listed(path.name for path in target.paths))
-        target.write()
+    # An OME-Zarr's chunks are written by several threads already.
+    most = len(targets) // _MESH_TARGETS_THAT_REPAY_A_PROCESS if export_format == "mesh" else 0
+    with SpareProcesses(most) as spare:
+        written = spare.share_out([target.write for target in targets])
+        for number, target in enumerate(targets, start=1):
+            names = listed(path.name for path in target.paths)
+            _log.info("[%d/%d] %s", number, len(targets), names)
+            next(written)
     return [path for target in targets for path in target.paths if path.exists()]
 
 

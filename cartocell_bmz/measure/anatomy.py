@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -119,7 +119,7 @@ class Anatomy:
         return bool(most_cells >= max(4, _CELLS_ROUND_AN_OPEN_LUMEN * len(members)))
 
 
-def cluster_anatomy(cluster: CellCluster, voxel_size: VoxelSize) -> Anatomy:
+def cluster_anatomy(cluster: CellCluster, voxel_size: VoxelSize, threads: int = 1) -> Anatomy:
     """Find a cluster's lumens and faces, and split it into cysts.
 
     Parameters
@@ -128,6 +128,8 @@ def cluster_anatomy(cluster: CellCluster, voxel_size: VoxelSize) -> Anatomy:
         Cells that touch.
     voxel_size
         z, y, x in µm.
+    threads
+        How many a large cluster may use; 0 for one on each core.
     """
     regions, is_cut_space = _label_regions(cluster)
     runs = Runs.encode(regions)
@@ -135,7 +137,7 @@ def cluster_anatomy(cluster: CellCluster, voxel_size: VoxelSize) -> Anatomy:
     size = count + len(is_cut_space) + 2
     voxels = runs.voxel_counts(size)
     cell_voxels = float(np.median(voxels[1 : count + 1]))
-    find = find_summed_faces if cluster.is_large else find_faces
+    find = partial(find_summed_faces, threads=threads) if cluster.is_large else find_faces
     faces = find(regions, count, voxel_size, smoothing_for(voxels[1 : count + 1], voxel_size))
     contacts = _contact_matrix(faces.cell, faces.other, size, size, faces.area)
 

@@ -4,19 +4,23 @@ Lumens, cysts and what the stack cuts are found once, for the whole cluster. A b
 cells and all that touch them, so every cell is measured as it would be in the whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
 
 from cartocell_bmz.core.grid import Array, corner_of, enclosing_box
+from cartocell_bmz.core.threads import map_in_threads
 from cartocell_bmz.measure.anatomy import Anatomy
-from cartocell_bmz.measure.faces import find_faces, smoothing_for
+from cartocell_bmz.measure.faces import find_faces, smoothing_for, threads_for_blocks
 
 RUNS_IN_A_BLOCK = 200_000
 """Each run of voxels along x stands for about five faces, which are what takes memory."""
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,13 @@ class BlockAnatomy(Anatomy):
         return self.whole.is_open
 
 
-def blocks_of(anatomy: Anatomy) -> Iterator[BlockAnatomy]:
-    """Yield blocks, of which each cell of a cluster is in exactly one."""
+def map_blocks(
+    work: Callable[[BlockAnatomy], _Result], anatomy: Anatomy, threads: int
+) -> Iterator[_Result]:
+    """Apply a function to blocks, of which each cell of a cluster is in exactly one.
+
+    Each thread holds one block at a time, so a result must not refer to its block.
+    """
     cluster = anatomy.cluster
     count = cluster.count
     size = len(anatomy.kind)
@@ -59,7 +68,8 @@ def blocks_of(anatomy: Anatomy) -> Iterator[BlockAnatomy]:
     faces = anatomy.faces
     walls = faces[(faces.other > 0) & (faces.other <= count)]
     smoothing = smoothing_for(anatomy.voxel_counts[1 : count + 1], anatomy.voxel_size)
-    for members in _bisect(np.arange(count), corners * anatomy.voxel_size, run_counts):
+
+    def cut_out(members: Array) -> BlockAnatomy:
         is_own = np.zeros(size, bool)
         is_own[members + 1] = True
         seen = np.union1d(members + 1, walls.other[is_own[walls.cell]])
@@ -79,7 +89,7 @@ def blocks_of(anatomy: Anatomy) -> Iterator[BlockAnatomy]:
             missing_nearby=None,
             is_large=False,
         )
-        yield BlockAnatomy(
+        return BlockAnatomy(
             crop,
             anatomy.voxel_size,
             regions,
@@ -93,6 +103,11 @@ def blocks_of(anatomy: Anatomy) -> Iterator[BlockAnatomy]:
             whole=anatomy,
             is_own=is_own,
         )
+
+    parts = _bisect(np.arange(count), corners * anatomy.voxel_size, run_counts)
+    return map_in_threads(
+        lambda members: work(cut_out(members)), parts, threads_for_blocks(threads)
+    )
 
 
 def _bisect(members: Array, positions: Array, run_counts: Array) -> Iterator[Array]:

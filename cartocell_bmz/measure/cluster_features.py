@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cartocell_bmz.core.columns import cell_column, channel_column_name
 from cartocell_bmz.core.grid import Array
 from cartocell_bmz.measure import cells as cell_features
 from cartocell_bmz.measure.anatomy import Anatomy
-from cartocell_bmz.measure.blocks import BlockAnatomy, blocks_of
+from cartocell_bmz.measure.blocks import BlockAnatomy, map_blocks
 from cartocell_bmz.measure.cells import Features
 from cartocell_bmz.measure.cyst import CystMeasurements, measure_cyst, measure_territories
 from cartocell_bmz.measure.faces import Faces
@@ -36,6 +37,17 @@ def _spanning_cells(anatomy: Anatomy) -> Array:
         faces = anatomy.faces[(np.arange(size) % part_count == part)[anatomy.faces.cell]]
         spans |= spanning_cells(cell_features.classify_faces(anatomy.with_faces(faces)), size)
     return spans
+
+
+class _BlockFindings(NamedTuple):
+    """The `ClusterFeatures` of a block, without its voxels and faces."""
+
+    is_own: Array
+    features: Features
+    contacts: Contacts
+    split: Array
+    cysts_lacking: dict[int | None, set[int]]
+    is_too_coarse_for_scutoids: bool
 
 
 class ClusterFeatures:
@@ -72,6 +84,7 @@ class ClusterFeatures:
         channels: Sequence[Channel],
         labels: Array,
         nucleus_labels: Array | None,
+        threads: int,
     ) -> None:
         """Measure the cells of a large cluster, with their intensities, block by block.
 
@@ -86,7 +99,7 @@ class ClusterFeatures:
             spaces = replace(anatomy, runs=anatomy.runs[anatomy.runs.label > cluster.count])
             self._features = cell_features.shape_features(spaces, self._split)
 
-        def measure(block: BlockAnatomy) -> None:
+        def measure(block: BlockAnatomy) -> _BlockFindings:
             part = ClusterFeatures(block, self._settings, self._stains)
             ids = cluster.ids[np.flatnonzero(block.is_own)]
             own = nuclei and replace(nuclei, runs=nuclei.runs[np.isin(nuclei.runs.label, ids)])
@@ -97,24 +110,32 @@ class ClusterFeatures:
                 for number, channel in enumerate(channels, start=1):
                     values = sampler.read(channel, backgrounds[number - 1])
                     part.add_channel(number, values, sampler.cells_in(channel.missing))
-            self._take_cells(part, block.is_own)
+            return _BlockFindings(
+                block.is_own,
+                part._features,
+                part._contacts,
+                part._split,
+                part._cysts_lacking,
+                part.is_too_coarse_for_scutoids,
+            )
 
-        # Unlike a loop, this frees each block before the next is made.
-        list(map(measure, blocks_of(anatomy)))
+        for findings in map_blocks(measure, anatomy, threads):
+            self._take_cells(findings)
         walls = dict(sorted(self._contacts.walls.items()))
         self._contacts = replace(self._contacts, walls=walls)
 
-    def _take_cells(self, part: "ClusterFeatures", is_own: Array) -> None:
+    def _take_cells(self, block: _BlockFindings) -> None:
         """Copy what a block found of its own cells. A wall goes with its lower cell."""
-        for name, values in part._features.items():
+        is_own = block.is_own
+        for name, values in block.features.items():
             self._features[name] = np.where(is_own, values, self._features.get(name, np.nan))
-        self._split |= part._split & is_own
-        self.is_too_coarse_for_scutoids |= part.is_too_coarse_for_scutoids
-        walls = {pair: area for pair, area in part._contacts.walls.items() if is_own[pair[0]]}
+        self._split |= block.split & is_own
+        self.is_too_coarse_for_scutoids |= block.is_too_coarse_for_scutoids
+        walls = {pair: area for pair, area in block.contacts.walls.items() if is_own[pair[0]]}
         self._contacts.walls.update(walls)
-        self._contacts.apical.update(part._contacts.apical & walls.keys())
-        self._contacts.basal.update(part._contacts.basal & walls.keys())
-        for channel, cysts in part._cysts_lacking.items():
+        self._contacts.apical.update(block.contacts.apical & walls.keys())
+        self._contacts.basal.update(block.contacts.basal & walls.keys())
+        for channel, cysts in block.cysts_lacking.items():
             self._cysts_lacking[channel] |= cysts
 
     def _measure_shapes(self, cell_size: Array | None) -> None:

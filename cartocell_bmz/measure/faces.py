@@ -12,7 +12,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from cartocell_bmz.core.blocks import split_into_blocks, whole_box, within
+from cartocell_bmz.core.blocks import Block, split_into_blocks, whole_box, within
 from cartocell_bmz.core.grid import (
     Array,
     VoxelSize,
@@ -21,9 +21,11 @@ from cartocell_bmz.core.grid import (
     flat_strides,
     pair_keys,
 )
+from cartocell_bmz.core.threads import map_in_threads, resolve_threads
 
 VOXELS_IN_A_BLOCK = 2**22
 
+_MOST_BLOCKS_AT_ONCE = 4
 _FACES_IN_CACHE = 2**14
 _SMOOTHING_IN_CELL_SIZES = 0.1
 
@@ -134,8 +136,13 @@ def find_faces(
     )
 
 
+def threads_for_blocks(threads: int) -> int:
+    """Limit a number of threads, each of which holds the faces of one block in memory."""
+    return min(resolve_threads(threads), _MOST_BLOCKS_AT_ONCE)
+
+
 def find_summed_faces(
-    regions: Array, cell_count: int, voxel_size: VoxelSize, smoothing_um: float
+    regions: Array, cell_count: int, voxel_size: VoxelSize, smoothing_um: float, threads: int
 ) -> Faces:
     """Do as `find_faces` in little memory, block by block, for a large label image.
 
@@ -145,19 +152,25 @@ def find_summed_faces(
     halo = np.ceil(2 / _in_lattice_steps(voxel_size, smoothing_um)).astype(int) + 2
     voxel_type = np.min_scalar_type(-max(*regions.shape, 2**8))
     types = (np.int32, np.int32, voxel_type, np.int8, np.int8, np.float32, np.float16)
-    columns: list[list[Array]] = [[] for _ in types]
-    for block in split_into_blocks(whole_box(regions.shape), VOXELS_IN_A_BLOCK, halo, halo):
+
+    def holds_cells(block: Block) -> bool:
+        view = regions[block.view]
+        return bool(((view > 0) & (view <= cell_count)).any())
+
+    def faces_in_core(block: Block) -> list[Array]:
         view = np.pad(regions[block.view].astype(np.int32), 1)
-        if not ((view > 0) & (view <= cell_count)).any():
-            continue
         corner = corner_of(block.view) - 1
         faces = find_faces(view, cell_count, voxel_size, smoothing_um, corner)
         in_core = np.zeros(view.shape, bool)
         in_core[1:, 1:, 1:][within(block.core, block.view)] = True
         faces = _with_summed_walls(faces, in_core[*faces.voxel.T], cell_count)
         faces = replace(faces, voxel=faces.voxel + corner)
-        for column, field, dtype in zip(columns, fields(faces), types, strict=True):
-            column.append(getattr(faces, field.name).astype(dtype))
+        typed = zip(fields(faces), types, strict=True)
+        return [getattr(faces, field.name).astype(dtype) for field, dtype in typed]
+
+    blocks = split_into_blocks(whole_box(regions.shape), VOXELS_IN_A_BLOCK, halo, halo)
+    found = map_in_threads(faces_in_core, filter(holds_cells, blocks), threads_for_blocks(threads))
+    columns = list(zip(*found, strict=True))
     return Faces(*(np.concatenate(columns.pop(0)) for _ in types))
 
 

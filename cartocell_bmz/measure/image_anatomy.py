@@ -192,4 +192,6 @@ def _cluster_anatomies(
     threads: int,
 ) -> Iterator[Anatomy]:
     clusters = find_clusters(cells, groups, missing)
-    return map_in_threads(lambda cluster: cluster_anatomy(cluster, voxel_size), clusters, threads)
+    return map_in_threads(
+        lambda each: cluster_anatomy(each, voxel_size, threads), clusters, threads
+    )

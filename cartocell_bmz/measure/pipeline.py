@@ -206,7 +206,7 @@ def _measure_cells(
         # All channels together take less memory than the voxels to sample in all blocks.
         channels = list(channels)
         for cluster in large:
-            cluster.measure_in_blocks(nuclei, channels, anatomy.cells, nucleus_labels)
+            cluster.measure_in_blocks(nuclei, channels, anatomy.cells, nucleus_labels, threads)
     small = [each for each in clusters if not each.anatomy.cluster.is_large]
     list(map_in_threads(lambda cluster: cluster.measure_cells(nuclei), small, threads))
     if not readers:

@@ -6,6 +6,7 @@ import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -68,7 +69,7 @@ class CorrectionStore:
         header = _Header(tie=fingerprint, corner=corner, marks=dict(correction.annotations))
         text = np.frombuffer(header.model_dump_json(by_alias=True).encode(), np.uint8)
         with atomic_path(self._file(image, number)) as partial, partial.open("wb") as file:
-            np.savez_compressed(file, about=text, cells=correction.cells, claimed=correction.mask)
+            _write_arrays(file, about=text, cells=correction.cells, claimed=correction.mask)
             # Unlike results, these cannot be made again after a power cut.
             file.flush()
             os.fsync(file.fileno())
@@ -103,6 +104,14 @@ def read_correction(path: Path) -> Correction:
 
 def _parse_header(text: Array, path: Path) -> _Header:
     return parse_stored(text.tobytes(), _Header, path, migrations={})
+
+
+def _write_arrays(file: BinaryIO, **arrays: Array) -> None:
+    """Do as `np.savez_compressed`, whose fixed level of compression keeps the user waiting."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array)
 
 
 def _read_arrays(path: Path, *names: str) -> list[Array]:

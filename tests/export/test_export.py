@@ -15,6 +15,8 @@ from made_up_experiments import write
 from made_up_labels import octants
 
 import cartocell_bmz as cc
+from cartocell_bmz.batch import launch
+from cartocell_bmz.export import run
 from cartocell_bmz.io.atomic import write_bytes
 from cartocell_bmz.io.images import list_sources
 from cartocell_bmz.io.labels import encode_stack
@@ -167,6 +169,23 @@ def test_meshes_are_closed_and_agree_with_the_tables(
             if group != "nuclei":
                 centroid = [row[f"centroid_{axis}_um"] for axis in "xyz"]
                 assert mesh.center_mass == pytest.approx(centroid, abs=0.2)
+
+
+def test_meshes_are_the_same_whichever_process_writes_them(study, monkeypatch):
+    def exported(name):
+        paths = cc.export_results(study / "predicted", study / name, "mesh")
+        return {path.name: path.read_bytes() for path in paths}
+
+    alone = exported("alone")
+    monkeypatch.setattr(run, "_MESH_TARGETS_THAT_REPAY_A_PROCESS", 1)
+    monkeypatch.setattr(launch, "fitting_workers", lambda: 2)
+    # It must be pickled as it is, or this process would quietly do the job again.
+    monkeypatch.setattr(run.SpareProcesses, "share_out", in_the_other_process)
+    assert len(alone) >= 4 and exported("shared") == alone
+
+
+def in_the_other_process(spare, jobs):
+    return map(spare._call, jobs)
 
 
 def test_predict_reads_a_store_with_the_corrected_z_step(with_nuclei, tmp_path):

@@ -39,25 +39,27 @@ def test_blocks_give_the_tables_of_one_piece(make, monolayer, monkeypatch):
     stains = Stains(is_inner & (cells > 0))
     channel = np.random.default_rng(0).poisson(20 + 9 * (cells % 7) + 50 * stains.nuclei)
 
-    def measure():
-        anatomy = find_anatomy(cells, VOXEL_SIZE)
+    def measure(threads=1):
+        anatomy = find_anatomy(cells, VOXEL_SIZE, threads=threads)
         settings = MeasureSettings(monolayer=monolayer)
-        return anatomy, measure_anatomy(anatomy, [lambda: channel], settings, stains=stains)
+        return anatomy, measure_anatomy(anatomy, [lambda: channel], settings, threads, stains)
 
     _, whole = measure()
     monkeypatch.setattr(clusters, "MOST_RUNS_IN_ONE_PIECE", 0)
     monkeypatch.setattr(blocks, "RUNS_IN_A_BLOCK", 3000)
     monkeypatch.setattr(faces, "VOXELS_IN_A_BLOCK", 80_000)
     anatomy, joined = measure()
+    _, in_threads = measure(threads=3)
     (cluster,) = anatomy.clusters
     assert cluster.cluster.is_large
-    assert len(list(blocks.blocks_of(cluster))) >= 4
+    assert len(list(blocks.map_blocks(id, cluster, 1))) >= 4
     assert whole.cells["height_um"].count() > 30
     np.testing.assert_array_equal(joined.cell_labels, whole.cell_labels)
     np.testing.assert_array_equal(joined.lumen_labels, whole.lumen_labels)
     for name in ("cysts", "cells", "lumens", "edges"):
         tables = getattr(joined, name), getattr(whole, name)
         pd.testing.assert_frame_equal(*tables, rtol=1e-3, atol=1e-6)
+        assert getattr(in_threads, name).equals(getattr(joined, name))
 
 
 def test_walled_in_needs_tissue_on_both_sides_along_two_axes():
