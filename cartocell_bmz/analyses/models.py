@@ -13,6 +13,7 @@ from cartocell_bmz.core.errors import CartoCellError
 from cartocell_bmz.core.threads import usable_cores
 from cartocell_bmz.polarity.classifier import Classifier
 from cartocell_bmz.results.records import ModelUsed, are_among
+from cartocell_bmz.runtime.cuda import find_driver
 from cartocell_bmz.runtime.engine import Compute
 from cartocell_bmz.runtime.package import installed_models
 from cartocell_bmz.segment.model import Model
@@ -44,7 +45,7 @@ def compute_for(
     """
     compute = Compute(settings.device, settings.engine, precision)
     is_brief = network_seconds / usable_cores() < _SECONDS_THAT_REPAY_A_GPU
-    if compute.device == "auto" and is_brief and not settings.is_on_cluster:
+    if compute.device == "auto" and is_brief and not settings.is_on_cluster and find_driver():
         return replace(compute, device="cpu", why_not_cuda="this run is too short to gain from it")
     return compute
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cartocell_bmz.batch.task import Outcome, Task, outcome_of_lost_worker, perform
-from cartocell_bmz.core.errors import CartoCellError, UsageError
+from cartocell_bmz.core.errors import CartoCellError, UsageError, how_to_add
 from cartocell_bmz.settings.sections import RunningSettings
 
 _SECONDS_BETWEEN_CHECKS = 10
@@ -26,7 +26,7 @@ def on_dask(
         from cartocell_bmz.batch.slurm import check_jobs_alive, slurm_cluster
     except ImportError as error:
         raise UsageError(
-            'This needs the cluster extra. In the source folder: pip install ".[cluster]"'
+            f"This needs the cluster extra. To add it, {how_to_add('cluster')}."
         ) from error
     with ExitStack() as stack:
         cluster = stack.enter_context(slurm_cluster(settings, output)) if settings.slurm else None

@@ -8,6 +8,7 @@ from typing import Any
 
 from cartocell_bmz.batch.task import ModelChoice, Task
 from cartocell_bmz.core.errors import UsageError, listed
+from cartocell_bmz.core.options import command_line_name
 from cartocell_bmz.io.checksums import checksum, forget_checksums, stat_signature
 from cartocell_bmz.results.folder import ResultsFolder
 from cartocell_bmz.results.records import ImageResult, ModelUsed, Record, Run, are_among
@@ -111,7 +112,7 @@ def _what_changed(
     new = task.record
     result = old.require_result()
     if differing := [name for name, value in new.settings if getattr(old.settings, name) != value]:
-        return f"another {differing[0]}"
+        return f"another {command_line_name(differing[0])}"
     if old.holds_labels != new.holds_labels:
         return "another analysis"
     if change := _change_of_model(result.models, task.model):

@@ -21,4 +21,4 @@ def demo(
         "apical": "apical",
         "positive": ["marker"],
     }
-    predict([simulated / "stained"], output, None, overwrite, **design, **roles)
+    predict([simulated / "stained"], output, None, overwrite, top="last", **design, **roles)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option, echo
 
-from cartocell_bmz.core.errors import UsageError
+from cartocell_bmz.core.errors import UsageError, how_to_add
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +87,7 @@ def has_train_extra() -> bool:
 def require_train_extra() -> None:
     """Stop with the command that installs it."""
     if not has_train_extra():
-        raise UsageError('This needs the train extra. In the source folder: pip install ".[train]"')
+        raise UsageError(f"This needs the train extra. To add it, {how_to_add('train')}.")
 
 
 def with_head_start(

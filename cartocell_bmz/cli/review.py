@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cartocell_bmz.cli import options
-from cartocell_bmz.core.errors import UsageError
+from cartocell_bmz.core.errors import UsageError, how_to_add
 
 
 def review(
@@ -21,7 +21,7 @@ def review(
 ) -> None:
     """Proofread cysts in napari, the least certain first. Closing it rebuilds the report."""
     if not find_spec("napari"):
-        raise UsageError('This needs napari. In the source folder: pip install ".[napari]"')
+        raise UsageError(f"This needs napari. To add it, {how_to_add('napari')}.")
     from cartocell_bmz.analyses.cysts.proofreading import ProofreadingSession
     from cartocell_bmz.analyses.registry import rebuild_folder
 

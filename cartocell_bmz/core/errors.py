@@ -38,3 +38,10 @@ def listed(items: Iterable[object], most: int = 20) -> str:
     texts = [str(item) for item in items]
     shown = ", ".join(texts[:most])
     return f"{shown} and {len(texts) - most} more" if len(texts) > most else shown
+
+
+def how_to_add(part: str) -> str:
+    """Say how to install an optional part, such as `napari`, in words that suit any installer."""
+    return (
+        f'repeat your install command with [{part}] after its source, as in pip install ".[{part}]"'
+    )

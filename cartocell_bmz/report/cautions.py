@@ -15,6 +15,8 @@ from cartocell_bmz.report.kinds import Kind
 from cartocell_bmz.stats.confounders import MEASURED_AS, confounding_settings
 from cartocell_bmz.stats.design import Design
 from cartocell_bmz.stats.exclusions import UnequalLoss, unequal_losses
+from cartocell_bmz.stats.experiment import is_gradient
+from cartocell_bmz.stats.inference import ALPHA
 from cartocell_bmz.stats.nested import MAX_GROUPS_FOR_ALL_PAIRS
 
 ANY_SWAP_VERSION = "0.1.0"
@@ -158,6 +160,18 @@ def sheet_cautions(images: pd.DataFrame, cysts: pd.DataFrame, notes: NotesByImag
         yield f"{listed(opposite, 3)}: {next(iter(opposite.values()))}"
 
 
+def gradients_with_assumed_top(images: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
+    """Warn if a finding would be reversed, were the stacks the other way up."""
+    findings = tests.loc[tests["p_adjusted"] < ALPHA, "feature"]
+    assumed = images.loc[(images["status"] == "ok") & (images["top_from"] == "default"), "image"]
+    if len(assumed) and any(map(is_gradient, findings)):
+        yield (
+            f"The files do not say which slice is the top of {listed(assumed, 3)}, so the last was "
+            "assumed. If it is the first, every top-to-bottom gradient has the opposite sign. "
+            "Run `report` with --top first or --top last."
+        )
+
+
 def unequal_layers(cysts: pd.DataFrame, design: Design, kind: Kind) -> Iterator[str]:
     """Warn if the features that need one closed layer describe unequal parts of the conditions."""
     tested = cysts[cysts["status"] != "excluded"]
@@ -170,9 +184,8 @@ def unequal_layers(cysts: pd.DataFrame, design: Design, kind: Kind) -> Iterator[
         names = listed((loss.conditions[0] for loss in others), _MAX_PER_KIND)
         elsewhere = f" They are also more common in {names}." if others else ""
         yield (
-            f"{kind.noun.capitalize()}s that are not {kind.layer} are {more}{where}, against "
-            f"{fewer}.{elsewhere} {features} describe only the other {kind.noun}s, so say that "
-            "when you report them."
+            f"Some {kind.noun}s are not {kind.layer}: {more}{where}, and {fewer}.{elsewhere} "
+            f"{features} describe only the other {kind.noun}s. Say so when you report them."
         )
 
 
@@ -247,7 +260,7 @@ def _unstated_settings(stains: pd.DataFrame) -> Iterator[str]:
 
 def _coarse_images(notes: NotesByImage, image_count: int) -> Iterator[str]:
     if coarse := list(notes_with_code(notes, NoteCode.TOO_COARSE_FOR_SCUTOIDS).values()):
-        yield f"{coarse[0]} That holds in {len(coarse)} of {image_count} images."
+        yield f"{coarse[0]} This is so in {len(coarse)} of {image_count} images."
 
 
 def _different_times(images: pd.DataFrame, design: Design) -> Iterator[str]:

@@ -27,7 +27,7 @@ class Kind:
     is_round: bool = True
     """Whether it has a centre, a shape and a cell count of its own. A field has not."""
 
-    layer: str = "one closed layer round one lumen"
+    layer: str = "one closed layer around one lumen"
     """What it must be for the features that need one layer."""
     tested: str
     """Sentences on which features are tested in it."""
@@ -81,12 +81,24 @@ WHOLE_CYSTS = Kind(
         "are under about 20 µm across, is called solid."
     ),
 )
+WHOLE_CYSTS_OF_NUCLEI = replace(
+    WHOLE_CYSTS,
+    name="cysts measured whole by their nuclei",
+    has_layers=False,
+    tested=(
+        f"{WHOLE_CYSTS.tested} From nuclei alone the lumen's size is not tested, because taller "
+        "cells would read as a larger lumen."
+    ),
+)
 MONOLAYERS = Kind(
     name="monolayers",
     noun="field",
     is_round=False,
     layer="one layer for the most part",
-    tested="Each field of a monolayer counts once. Cells that its sides cut have no shape.",
+    tested=(
+        "Each field of a monolayer counts once. Cells that its sides cut have no shape. If the "
+        "stain does not outline both ends of the cells, a height is that of their stained sides."
+    ),
     on_sections="Of a large field, only the middle is shown.",
 )
 MONOLAYERS_OF_NUCLEI = replace(

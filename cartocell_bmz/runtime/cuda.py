@@ -9,12 +9,12 @@ from importlib import metadata
 import numpy as np
 import psutil
 
-from cartocell_bmz.core.errors import CartoCellError
+from cartocell_bmz.core.errors import CartoCellError, how_to_add
 
 _NEEDED_VERSION = 13
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_DEVICE = 100
-_INSTALL = 'in the source folder, pip install ".[gpu]"'
+_INSTALL = how_to_add("gpu")
 _LIBRARIES = ("cudart", "cublas", "cudnn")
 
 
@@ -47,11 +47,17 @@ def diagnose(weights: bytes, input_shape: tuple[int, ...]) -> Iterator[tuple[boo
             return
 
 
-def _check_driver() -> str:
+def find_driver() -> ctypes.CDLL | None:
+    """Load NVIDIA's driver, if there is one. That is quick, since it starts no GPU."""
     try:
-        driver = ctypes.CDLL(_DRIVER)
+        return ctypes.CDLL(_DRIVER)
     except OSError:
-        raise CartoCellError("no NVIDIA driver was found") from None
+        return None
+
+
+def _check_driver() -> str:
+    if not (driver := find_driver()):
+        raise CartoCellError("no NVIDIA driver was found")
     code = driver.cuInit(0)
     if code == _NO_DEVICE:
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES")

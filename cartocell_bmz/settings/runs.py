@@ -99,7 +99,10 @@ class RunSettings(RunningSettings, ComparingSettings, ReadingSettings):
 
 
 class Settings(CystComparingSettings, RunSettings, SegmentingSettings, CystImageSettings):
-    """The options of `predict` and `measure`, with `_` for `-`. docs/options.md lists them.
+    """The options of `predict` and `measure`, with `_` for `-`.
+
+    The manual's page "Options" lists them all. The most used are `channel`, `nuclei`, `apical`,
+    `voxel_size`, `samples`, `control`, `primary` and `positive`.
 
     Give them as keywords, or by section: `Settings(cell_size=9)` equals
     `Settings(segmenting={"cell_size": 9})`.

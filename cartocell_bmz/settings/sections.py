@@ -365,7 +365,7 @@ class RunningSettings(Section):
 
     device: Annotated[Device, ANY_LETTER_CASE] = option(
         "auto",
-        "Where the network runs. auto takes CUDA if it works and pays.",
+        "Where the network runs. auto takes CUDA if it works, unless the run is too short to gain.",
         see="predict.md#engines",
     )
     engine: Annotated[EngineName, ANY_LETTER_CASE] = option(

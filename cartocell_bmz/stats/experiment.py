@@ -268,7 +268,8 @@ def _tested_cysts(feature: str) -> str:
     return _OF_ONE_LAYER if needs_one_layer(feature) else ""
 
 
-def _is_gradient(feature: str) -> bool:
+def is_gradient(feature: str) -> bool:
+    """Say whether a feature is a change from the top of a cyst to its bottom."""
     column = cyst_column(feature)
     return column is not None and column.summary == "gradient"
 
@@ -383,7 +384,7 @@ class _TestRunner:
         for code, condition in enumerate(self._conditions):
             contrast = self._overall_contrast(code)
             for feature in self._features:
-                if _is_gradient(feature):
+                if is_gradient(feature):
                     result = inference.one_sample_t(mean_over_levels(*contrast.means(feature)))
                     yield self._row(feature, (condition, ""), "", "gradients", result)
 

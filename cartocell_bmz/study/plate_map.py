@@ -1,9 +1,11 @@
 """A sample sheet made by laying a plate map over the images' wells."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from cartocell_bmz.core.errors import UsageError, listed
@@ -25,6 +27,7 @@ from cartocell_bmz.study.sheet_rows import CHANNEL_COLUMNS, SETTING_COLUMNS
 _log = logging.getLogger(__name__)
 
 _WORDS_FOR_EMPTY = {"", "empty", "blank", "unused", "n/a", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+_HARMONY_MEASUREMENT = re.compile(r"__\d{4}-\d\d-\d\dT.*-Measurement.*")
 
 _Described = dict[PlateWell, dict[str, MapValue]]
 """What the map says of each well of each plate, by variable."""
@@ -223,12 +226,24 @@ def _has_any_value(values: Mapping[str, MapValue]) -> bool:
     return any(value.text.casefold() not in _WORDS_FOR_EMPTY for value in values.values())
 
 
+def _refuse_one_plate_as_several(plates: Collection[str]) -> None:
+    """Harmony names a folder for its plate and the time. A plate's name may be used again, too."""
+    for name, own in groupby(sorted(plates), lambda plate: _HARMONY_MEASUREMENT.sub("", plate)):
+        if len(measurements := list(own)) > 1:
+            raise UsageError(
+                f"{listed(measurements, 3)} may be one plate, {name}, that was measured several "
+                "times. Add `replicate` to the plate map: the same value for one plate, and "
+                "different values for different plates."
+            )
+
+
 def _with_unit(sheet: Sheet) -> Sheet:
     """Say what the tests count. Wells of one plate are no cultures, so they come last."""
     plates = {row.well.plate for row in sheet.rows if row.well}
     replicates = {row.values["replicate"] for row in sheet.rows if "replicate" in row.values}
     if len(replicates) > 1 or (replicates and len(plates) > 1):
         return sheet
+    _refuse_one_plate_as_several(plates)
     sheet.unit_name = "plate" if len(plates) > 1 else "well"
     if not replicates:
         sheet.columns.insert(sheet.columns.index("condition") + 1, "replicate")

@@ -47,7 +47,7 @@ def test_the_apical_side_follows_the_option_the_sheet_and_the_top(cli, tmp_path,
 
     refused = cli("report", results, "--top", "first")
     assert refused.code and "apical side" in refused.text
-    assert "another monolayer" in cli(*command, "--top", "first").text
+    assert "another --monolayer" in cli(*command, "--top", "first").text
     sheet.write_text(sheet.read_text().replace("Bottom", "yes"))
     assert "top, bottom or empty, not 'yes'" in cli(*command).text
 

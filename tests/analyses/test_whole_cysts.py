@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import real_data
 import tifffile
-from made_up_experiments import write
+from made_up_experiments import coarse_cyst, words, write
 from scipy import ndimage
 
 import cartocell_bmz as cc
@@ -110,7 +110,7 @@ def test_a_field_is_measured_and_resumed(tmp_path, cli):
     assert cli(*command).code == cli("report", out).code == 0
     after = (out / "cysts.csv").read_bytes(), (out / "records" / "a.json").stat().st_mtime_ns
     assert after == before
-    assert "another measure_as" in cli(*command, "--measure-as", "cells").text
+    assert "another --measure-as" in cli(*command, "--measure-as", "cells").text
 
 
 def test_whole_cysts_are_followed_through_a_movie_on_a_plate(tmp_path):
@@ -209,3 +209,17 @@ def test_the_real_organoid_is_one_cut_cyst_with_one_lumen(tmp_path, cli, name, o
     cysts = pd.read_csv(tmp_path / "cysts.csv")
     assert cysts[["lumen_count", "status"]].to_numpy().tolist() == [[1, "excluded"]]
     assert "cut_by_edge" in cysts["flags"].item()
+
+
+@pytest.mark.parametrize(("options", "is_tested"), [([], True), (["--nuclei-only"], False)])
+def test_a_lumen_from_nuclei_alone_is_measured_but_not_tested(tmp_path, cli, options, is_tested):
+    for seed, name in enumerate(["a_1", "a_2", "b_1", "b_2"]):
+        write(tmp_path / "in" / f"{name}.tif", coarse_cyst(34 + seed, seed), grid=VOXEL)
+    out = tmp_path / "out"
+    by_name = "--pattern", "{condition}_{replicate}"
+    assert cli("predict", tmp_path / "in", "-o", out, *by_name, *options).code == 0
+    assert pd.read_csv(out / "cysts.csv")["lumen_volume_um3"].count() == 4
+    tested = set(pd.read_csv(out / "tests.csv").dropna(subset="effect")["feature"])
+    assert "tissue_volume_um3" in tested
+    assert any(name.startswith("lumen_") and name != "lumen_count" for name in tested) == is_tested
+    assert ("the lumen's size is not tested" in words(out)) != is_tested

@@ -164,7 +164,7 @@ def test_shards_run_side_by_side_and_report_merges_them(raw, finished, tmp_path,
         assert [shard.wait(300) for shard in shards] == [0, 0]
     assert "not been processed yet" in cli("report", tmp_path).text
     assert (
-        "another cell_size"
+        "another --cell-size"
         in cli("predict", raw, "-o", tmp_path, "--shard", "2/3", "--cell-size", 9).text
     )
     assert cli("predict", raw, "-o", tmp_path, "--shard", "2/3").code == 0

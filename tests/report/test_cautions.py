@@ -18,7 +18,7 @@ def test_a_note_counts_by_its_code_and_not_by_its_words():
         "a": [Note(NoteCode.TOO_COARSE_FOR_SCUTOIDS, "Any words.")],
         "b": [Note(NoteCode.GAPS_CLOSED, "Any words.")],
     }
-    assert cautions(notes) == ["Any words. That holds in 1 of 3 images."]
+    assert cautions(notes) == ["Any words. This is so in 1 of 3 images."]
 
 
 def test_a_loss_for_one_reason_is_not_said_to_be_mainly_for_it():

@@ -57,7 +57,7 @@ def test_solid_cysts_enter_the_tests_of_size_and_markers_but_not_those_of_a_laye
     assert tests.loc["excluded_share", "mean_b"] == 0
     assert table(finished, "cysts")["mean_lateral_neighbours"].notna().all()
     assert table(finished / "figures", "polygons").dropna()["condition"].unique().tolist() == ["wt"]
-    assert "not one closed layer round one lumen are 9 of 9 (100%) in ko" in words(finished)
+    assert "not one closed layer around one lumen: 9 of 9 (100%) in ko" in words(finished)
 
 
 def test_a_channels_name_is_the_primary_feature_and_stays_text(finished):
@@ -65,7 +65,9 @@ def test_a_channels_name_is_the_primary_feature_and_stays_text(finished):
     assert (primary["feature"], primary["family"]) == ("ch2_positive_share", "primary")
     assert primary["mean_a"] == 0.25 and primary["p_adjusted"] < 0.05
     assert f"{MARKER} positive share" in words(finished)
-    assert f"The shares are {primary['mean_b']:.0%} and 25%." in words(finished)
+    assert f"It is {primary['mean_b']:.0%} in ko and 25% in {primary['group_a']}." in words(
+        finished
+    )
     assert not re.search(r"[Cc]hannel \d", words(finished))
     assert MARKER not in (finished / "report.html").read_text("utf-8")
     for name in ("comparisons", "ch2_thresholds_1", "ch2_positive_maps_1"):

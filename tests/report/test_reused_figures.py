@@ -1,6 +1,9 @@
 """A report draws again only the sheets of maps that would differ."""
 
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +52,7 @@ def test_only_what_changed_is_drawn_again_and_the_files_are_as_if_new(drawn, tmp
     labels = read_ids(out / "labels" / "a.tif")
     write(out / "labels" / "a.tif", np.where(labels == 2, 1, labels))
     assert report() == ["a"]
+    assert report(shutil.copytree(out, tmp_path / "copied" / "out")) == []
     anew = shutil.copytree(out, tmp_path / "anew" / "out")
     (anew / "figures" / ".reusable.json").write_text("damaged")
     assert report(anew) == ["a", "b"]
@@ -59,3 +63,20 @@ def test_only_what_changed_is_drawn_again_and_the_files_are_as_if_new(drawn, tmp
     assert report(top="first") == ["a", "b"]
     monkeypatch.setattr(keys, "_code_checksum", lambda: "upgraded")
     assert report(top="first") == ["a", "b"]
+
+
+def test_a_process_that_has_measured_a_correction_knows_the_other_sheets_again(tmp_path):
+    out = tmp_path / "out"
+    for seed in range(9):
+        write(tmp_path / "in" / f"{seed}.tif", shell(12, seed=seed, extent=16))
+
+    def keys_after(*arguments):
+        command = [sys.executable, "-m", "cartocell_bmz", *arguments]
+        subprocess.run(command, check=True, capture_output=True)
+        return set(json.loads((out / "figures" / ".reusable.json").read_bytes()))
+
+    before = keys_after("measure", tmp_path / "in", "-o", out)
+    labels = read_ids(out / "labels" / "8.tif")
+    write(out / "labels" / "8.tif", np.where(labels == 2, 1, labels))
+    after = keys_after("report", out)
+    assert len(before) > 2 and len(before - after) == len(after - before) == 1

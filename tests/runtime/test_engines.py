@@ -128,7 +128,8 @@ def test_a_record_names_its_engine_and_precision(stack_file, tmp_path, cli):
     used = json.loads((tmp_path / "records" / "cyst.json").read_bytes())["result"]["models"][0]
     assert (used["engine"].split()[0], used["precision"]) == ("onnxruntime", "float32")
     assert (
-        "another engine" in cli("predict", stack_file, "-o", tmp_path, "--engine", "openvino").text
+        "another --engine"
+        in cli("predict", stack_file, "-o", tmp_path, "--engine", "openvino").text
     )
 
 
@@ -142,6 +143,12 @@ def test_a_short_run_does_not_start_the_gpu_unless_asked(gpu, stack_file, tmp_pa
     assert "cpu (not CUDA: this run is too short" in said and not gpu.options
     assert "on cuda" in cli("predict", stack_file, "-o", tmp_path / "asked", *ON_CUDA).text
     assert gpu.batches
+
+
+def test_a_computer_with_no_driver_is_not_told_that_a_longer_run_would_use_its_gpu(monkeypatch):
+    monkeypatch.setattr(cuda, "_DRIVER", "no such library")
+    compute = models.compute_for(cc.Settings(), network_seconds=0).resolve(b"", ())
+    assert str(compute) == "cpu (not CUDA: no NVIDIA driver was found)"
 
 
 def test_workers_have_their_tiles_run_by_the_process_that_owns_the_gpu(gpu, sample, tmp_path, cli):

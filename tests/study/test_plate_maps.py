@@ -141,6 +141,19 @@ def test_the_unit_is_the_plate_unless_the_map_names_it_or_there_is_only_one(tmp_
     assert one.cautions == several.cautions == named.cautions == []
 
 
+def test_two_measurements_of_one_harmony_plate_are_not_taken_for_two_plates(tmp_path):
+    def measurements(*names):
+        folders = "{}__2024-05-0{}T10_00_00-Measurement 1"
+        return imaged([folders.format(name, day) for day, name in enumerate(names, start=1)])
+
+    assert study_of(tmp_path, COMPOUNDS, measurements("P1", "P10")).design.unit_name == "plate"
+    twice = measurements("P1", "P10", "P1")
+    with pytest.raises(UsageError, match=r"may be one plate, P1, .* Add `replicate`"):
+        study_of(tmp_path, COMPOUNDS, twice)
+    named = study_of(tmp_path, COMPOUNDS + "Experiment,2,3\nB,1,1\nC,1,1\n", twice)
+    assert set(by_well(named, "replicate").values()) == {"1"}
+
+
 def test_doses_are_not_pooled_though_no_option_names_them(tmp_path):
     content = COMPOUNDS + "Dose (µM),2,3\nB,,1\nC,,2\n"
     study = study_of(tmp_path, content)

@@ -66,9 +66,14 @@ def run_measure(
             remeasure.check_room_for_results(path)
         inputs.append(path)
     images_by_labels = labels_among(find_files(inputs))
+    has_images = images is not None or any(images_by_labels.values())
+    if not has_images and any(results.had_images for results in earlier):
+        _log.warning(
+            "Only the labels are measured again, so there will be no intensities and no positive "
+            "cells. To keep them, add --images with the folder of the microscope's files."
+        )
     origin = None
     if len(given) == len(earlier) == 1:
-        has_images = images is not None or any(images_by_labels.values())
         origin = earlier[0].design_to_keep(settings, has_images=has_images)
     settings = remeasure.with_same_measuring(settings, earlier)
 

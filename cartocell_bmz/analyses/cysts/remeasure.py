@@ -42,6 +42,11 @@ class EarlierRun:
         """Work out which labels the user means by the folder."""
         return cls(folder, run, _means_saved_labels(folder, run, output))
 
+    @property
+    def had_images(self) -> bool:
+        """Whether intensities were measured in any of the microscope's stacks."""
+        return any(image.microscope_stack for image in self.run.images)
+
     def corrected_in_place_of(self, labels: Source) -> Source:
         """Give the corrected version of one of this folder's label images, or else the same."""
         is_own = labels.path.parent.parent.resolve() == self.folder.path.resolve()

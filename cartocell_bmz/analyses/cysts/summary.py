@@ -33,6 +33,7 @@ from cartocell_bmz.measure.flags import CystFlag
 from cartocell_bmz.measure.status import exclusion_reasons
 from cartocell_bmz.report.cautions import (
     find_cautions,
+    gradients_with_assumed_top,
     mixed_kinds,
     mixed_scutoid_rules,
     options_without_cells,
@@ -46,6 +47,7 @@ from cartocell_bmz.report.kinds import (
     MONOLAYERS_OF_NUCLEI,
     TERRITORIES,
     WHOLE_CYSTS,
+    WHOLE_CYSTS_OF_NUCLEI,
     Kind,
 )
 from cartocell_bmz.report.labels import Labels
@@ -89,8 +91,10 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
     acquisition = tables["acquisition"]
     cysts = cysts.join(built.filmed)
     is_field = cysts["image"].isin([image for image, own in kinds.items() if not own.is_round])
+    has_layers = cysts["image"].isin([image for image, own in kinds.items() if own.has_layers])
     cysts, confounders = with_confounders(
         cysts.assign(
+            is_one_layer=cysts["is_one_layer"].where(has_layers, 0),
             specimen=specimens(cysts),
             stands_for_cyst=cysts.index.isin(last_rows(cysts).index),
             left_out_for=exclusion_reasons(cysts, settings.keep),
@@ -148,6 +152,7 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
     methods = methods_of(run, records)
     cautions = [
         *sheet_cautions(images, cysts, built.notes),
+        *gradients_with_assumed_top(images, tables["tests"]),
         *options_without_cells(kind, are_given=bool(plan.markers or plan.mapped)),
         *mixed_kinds(kinds, tables["tests"]),
         *find_cautions(
@@ -210,7 +215,7 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
 def _kind_of(record: CystRecord) -> Kind:
     result = record.require_result()
     if result.measured_as == WHOLE:
-        return WHOLE_CYSTS
+        return WHOLE_CYSTS_OF_NUCLEI if record.settings.nuclei_only else WHOLE_CYSTS
     if record.settings.monolayer:
         return MONOLAYERS_OF_NUCLEI if result.cells_are_territories else MONOLAYERS
     return TERRITORIES if result.cells_are_territories else CYSTS

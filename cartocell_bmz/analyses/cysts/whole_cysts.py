@@ -32,9 +32,6 @@ from cartocell_bmz.settings.runs import CystImageSettings
 BYTES_PER_VOXEL = 60
 """The memory that finding whole cysts takes, at most, for each voxel of the image."""
 
-_COLOUR_OFFSET = 4
-"""Pictures draw the id 1 in the lumens' own blue, and the id 5 in orange."""
-
 
 def is_measured_whole(settings: CystImageSettings, voxel_size: VoxelSize, plane_count: int) -> bool:
     """Say whether an image's cysts are measured whole, and not cell by cell.
@@ -83,9 +80,8 @@ def process_whole_cysts(task: Task[CystRecord]) -> tuple[CystResult, dict[str, b
     )
     channel_records: dict[int, ChannelRecord] = {}
     numbers = np.arange(1, found.cysts.max() + 1)
-    walls = found.cysts.astype(np.uint32) + _COLOUR_OFFSET
-    walls[(found.cysts == 0) | (found.lumens > 0)] = 0
-    boxes = cyst_boxes(walls, pd.DataFrame({"cyst": numbers, "cell": numbers + _COLOUR_OFFSET}))
+    walls = found.cysts.astype(np.uint32) * (found.lumens == 0)
+    boxes = cyst_boxes(walls, pd.DataFrame({"cyst": numbers, "cell": numbers}))
     slices = CystSlices(boxes, found.cysts.shape, voxel_size)
 
     def read_channel(index: int) -> Array:

@@ -31,7 +31,7 @@ TEST_COLUMNS = [
     text_column("feature", "The column of `cysts.csv` that is tested, or what is counted."),
     text_column(
         "group_a",
-        "The control. With no control, the group that comes first in the sheet or by number.",
+        "The control. With none, the group that is [first](statistics.md#the-sample-sheet).",
     ),
     text_column(
         "group_b", "The other group. Empty if the test asks whether one group has a trend."

@@ -177,7 +177,7 @@ def check_filled(sheet: Sheet, column: str) -> None:
         content = listed(filter(None, blank[0].values.values()), 3)
         raise UsageError(
             f"{sheet.origin}: fill in '{header}' on line {listed(row.line for row in blank)}, or "
-            f"delete what describes no image. Line {blank[0].line} holds: {content}."
+            f"delete the rows that are not images. Line {blank[0].line} holds: {content}."
         )
     spellings: dict[str, str] = {}
     for row in sheet.rows if column != "file" else []:

@@ -37,6 +37,8 @@ class TestSummary:
     by_family: dict[str, Rows]
     has_p: bool
     """Whether any test gave a p."""
+    is_paired: bool
+    """Whether any comparison is made within cultures or plates."""
 
     @classmethod
     def of(cls, content: Report) -> Self:
@@ -53,6 +55,7 @@ class TestSummary:
             other_findings=rows_of(others[others["within"] == ""]),
             by_family={name: rows_of(rows) for name, rows in tests.groupby("family", sort=False)},
             has_p=bool(tests["p"].notna().any()),
+            is_paired=bool(comparisons["test"].str.match("paired|block-model").any()),
         )
 
 

@@ -21,9 +21,9 @@ _NARROWEST_PANEL = 120
 _LUMEN_COLOUR = (0.25, 0.45, 1.0)
 _GOLDEN_RATIO = 0.618034
 _HUES = 233
-_PALETTE = np.array(
-    [*(hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.8, 1) for n in range(_HUES)), _LUMEN_COLOUR], "f4"
-)
+# From violet through red to cyan, which leaves blue to the lumens.
+_CELL_HUES = (0.76 + 0.74 * (np.arange(_HUES) * _GOLDEN_RATIO % 1)) % 1
+_PALETTE = np.array([*(hsv_to_rgb(hue, 0.8, 1) for hue in _CELL_HUES), _LUMEN_COLOUR], "f4")
 
 
 class OrthogonalSections:

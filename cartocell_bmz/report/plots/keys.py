@@ -5,9 +5,11 @@ import io
 import pickle
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import contourpy
 import matplotlib as mpl
+import pandas as pd
 
 from cartocell_bmz import __version__
 from cartocell_bmz.report.content import PlannedDrawing
@@ -15,10 +17,19 @@ from cartocell_bmz.report.content import PlannedDrawing
 _DRAWING_CODE = ("report/plots", "report/pictures", "core/columns")
 
 
+class _PicklerOfValues(pickle.Pickler):
+    """Takes only the text of a table, whose own pickle also holds whatever pandas has cached."""
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, pd.DataFrame | pd.Series):
+            return str, (obj.to_csv(),)
+        return NotImplemented
+
+
 def keys_of_figures(drawing: PlannedDrawing) -> list[str]:
     """Give each figure a key, which changes with any argument of its drawing, and with the code."""
     file = io.BytesIO()
-    pickler = pickle.Pickler(file)
+    pickler = _PicklerOfValues(file)
     # Or the bytes would depend on which of two equal objects are one and the same.
     pickler.fast = True
     pickler.dump((_code_checksum(), drawing.draw))

@@ -31,7 +31,7 @@ class _Specimen(NamedTuple):
     view: str
     """Its `CystView` as JSON, since the pickle of a model differs from run to run."""
     image: pd.Series
-    """Its row of the table of images."""
+    """The part of its row in the table of images that says how the stack lies."""
 
 
 def map_drawings(
@@ -128,7 +128,7 @@ def _specimens(
     columns = dict.fromkeys(["image", "cyst", "cell", "labelled_volume_um3", *features])
     cells = content.cells.filter(columns)
     cell_rows = cells.groupby(["image", "cyst"]).indices
-    images = content.images.set_index("image")
+    images = content.images.set_index("image")[["top", "voxel_z_um", "z_correction"]]
     for _, cyst in cysts.iterrows():
         image, number = key = cyst["image"], cyst["cyst"]
         title = f"{image}, cyst {number}" if content.kinds[image].is_round else image
