@@ -150,7 +150,7 @@ def test_two_measurements_of_one_harmony_plate_are_not_taken_for_two_plates(tmp_
     twice = measurements("P1", "P10", "P1")
     with pytest.raises(UsageError, match=r"may be one plate, P1, .* Add `replicate`"):
         study_of(tmp_path, COMPOUNDS, twice)
-    named = study_of(tmp_path, COMPOUNDS + "Experiment,2,3\nB,1,1\nC,1,1\n", twice)
+    named = study_of(tmp_path, COMPOUNDS + "Replicate,2,3\nB,1,1\nC,1,1\n", twice)
     assert set(by_well(named, "replicate").values()) == {"1"}
 
 
