@@ -28,6 +28,9 @@ _KEEPS_ITS_SIZE = {
 _FEWEST_CHANNELS = 32
 """With fewer, Winograd's extra sums cost more than the products that it saves."""
 
+_LARGEST_PLANE_STEP = 4
+"""Coarser layers are quick already, and each rewritten one takes time and memory to load."""
+
 _Z_AXIS = 2
 _PLANES_IN_GROUP = 4
 
@@ -54,9 +57,10 @@ def convolve_by_winograd(network: openvino.Model) -> None:
     Four planes of output normally take twelve 2D convolutions. Winograd's method takes six, each
     of a weighted sum of input planes, and then adds up their results in four ways.
     """
-    for node in network.get_ordered_ops():
+    for node, plane_step in _with_plane_steps(network):
         if (
             _made_by(node, "Convolution")
+            and plane_step <= _LARGEST_PLANE_STEP
             and _made_by(_input(node, 1), "Constant")
             and node.get_element_type() == openvino.Type.f32
             and _KEEPS_ITS_SIZE.items() <= node.get_attributes().items()
@@ -64,6 +68,18 @@ def convolve_by_winograd(network: openvino.Model) -> None:
             and min(kernels.shape[:2]) >= _FEWEST_CHANNELS
         ):
             node.output(0).replace(_winograd_along_z(node.input_value(0), kernels).output(0))
+
+
+def _with_plane_steps(network: openvino.Model) -> list[tuple[openvino.Node, float]]:
+    """List the nodes, each with the number of the input's planes that one of its own stands for."""
+    steps: dict[openvino.Node, float] = {}
+    for node in network.get_ordered_ops():
+        steps[node] = steps[_input(node)] if node.get_input_size() else 1
+        if _made_by(node, "Convolution"):
+            steps[node] *= node.get_attributes()["strides"][0]
+        elif _made_by(node, "ConvolutionBackpropData"):
+            steps[node] /= node.get_attributes()["strides"][0]
+    return list(steps.items())
 
 
 def _winograd_along_z(stack: openvino.Output, kernels: Array) -> openvino.Node:
