@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar, cast
 
 from cartocell_bmz.batch import launch
 from cartocell_bmz.batch.task import Outcome, Task, outcome_of_lost_worker, perform
+from cartocell_bmz.core.errors import CartoCellError
 from cartocell_bmz.runtime.shared_gpu import GpuOwner
 
 _Result = TypeVar("_Result")
@@ -101,10 +102,12 @@ class SpareProcesses:
         The most that are worth starting. There are fewer if cores or memory are short.
     modules
         The names of those that the jobs will need. They are imported at once.
+    bytes_of_work
+        The memory that the largest job takes.
     """
 
-    def __init__(self, most: int, modules: Sequence[str] = ()) -> None:
-        count = min(most, launch.fitting_workers() - 1)
+    def __init__(self, most: int, modules: Sequence[str] = (), bytes_of_work: int = 0) -> None:
+        count = min(most, launch.fitting_workers(bytes_of_work) - 1)
         self._workers = [_Worker(1, GpuOwner()) for _ in range(count)]
         self._idle = SimpleQueue[_Worker]()
         self._threads = ThreadPoolExecutor(max(count, 1))
@@ -116,10 +119,12 @@ class SpareProcesses:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
-            worker.stop()
-        self._threads.shutdown()
+        try:
+            # A job that is cut off could leave half a file behind.
+            self._threads.shutdown(cancel_futures=True)
+        finally:
+            for worker in self._workers:
+                worker.stop()
 
     def share_out(self, jobs: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
         """Start jobs that can be pickled, and give their results in order.
@@ -147,6 +152,15 @@ class SpareProcesses:
     def _call(self, job: Callable[[], _Result]) -> _Result:
         worker = self._idle.get()
         try:
-            return worker.call(job)
+            (result,) = worker.call(partial(_result_if_any, job))
+            return result
         finally:
             self._idle.put(worker)
+
+
+def _result_if_any(job: Callable[[], _Result]) -> list[_Result]:
+    """Keep a failure quiet, since the parent will repeat the job and explain its error."""
+    try:
+        return [job()]
+    except (CartoCellError, OSError):
+        return []

@@ -43,5 +43,6 @@ def listed(items: Iterable[object], most: int = 20) -> str:
 def how_to_add(part: str) -> str:
     """Say how to install an optional part, such as `napari`, in words that suit any installer."""
     return (
-        f'repeat your install command with [{part}] after its source, as in pip install ".[{part}]"'
+        f"repeat your install command with {part} added to its optional parts, as in "
+        f'pip install ".[{part}]"'
     )

@@ -21,6 +21,8 @@ from cartocell_bmz.export.surfaces import surfaces
 from cartocell_bmz.export.targets import Target
 from cartocell_bmz.io.labels import read_ids
 
+_BYTES_PER_OBJECT = 200_000
+
 
 class _Objects(NamedTuple):
     """One kind of object in one image: all that another process needs to write its files."""
@@ -51,7 +53,7 @@ def mesh_targets(contents: Contents, output: Path) -> Iterator[Target]:
                     contents.rows(frame, group),
                 )
                 write = partial(_write_objects, objects, *paths, is_in_movie=bool(series.times))
-                yield Target(paths, write)
+                yield Target(paths, write, _BYTES_PER_OBJECT * len(objects.rows))
         if series.times:
             yield from (_movie_target(series, group, output) for group in groups)
 

@@ -67,7 +67,8 @@ def run_export(
     check_targets(targets, [results, *inputs], overwrite=overwrite)
     # An OME-Zarr's chunks are written by several threads already.
     most = len(targets) // _MESH_TARGETS_THAT_REPAY_A_PROCESS if export_format == "mesh" else 0
-    with SpareProcesses(most) as spare:
+    largest = max((target.bytes_needed for target in targets), default=0)
+    with SpareProcesses(most, bytes_of_work=largest) as spare:
         written = spare.share_out([target.write for target in targets])
         for number, target in enumerate(targets, start=1):
             names = listed(path.name for path in target.paths)

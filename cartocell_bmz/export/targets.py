@@ -15,6 +15,8 @@ class Target:
     paths: Sequence[Path]
     write: Callable[[], None]
     """Writes them, in place of any that are there."""
+    bytes_needed: int = 0
+    """An estimate of the memory that this takes, where it can be much."""
 
 
 def check_targets(targets: Sequence[Target], inputs: Iterable[Path], *, overwrite: bool) -> None:

@@ -167,7 +167,7 @@ def gradients_with_assumed_top(images: pd.DataFrame, tests: pd.DataFrame) -> Ite
     if len(assumed) and any(map(is_gradient, findings)):
         yield (
             f"The files do not say which slice is the top of {listed(assumed, 3)}, so the last was "
-            "assumed. If it is the first, every top-to-bottom gradient has the opposite sign. "
+            "assumed. If it is the first, their top-to-bottom gradients have the opposite sign. "
             "Run `report` with --top first or --top last."
         )
 

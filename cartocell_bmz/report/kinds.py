@@ -24,6 +24,8 @@ class Kind:
     """Whether its cells have shapes, faces and neighbours."""
     has_layers: bool = True
     """Whether it is known to be one layer, or not to be."""
+    has_phenotypes: bool = True
+    """Whether a round one can be classed by its lumens."""
     is_round: bool = True
     """Whether it has a centre, a shape and a cell count of its own. A field has not."""
 
@@ -66,6 +68,7 @@ TERRITORIES = Kind(
     cell_noun="territory",
     has_faces=False,
     has_layers=False,
+    has_phenotypes=False,
     tested="Only nuclei were stained, so each cell is counted by its nucleus and has no shape.",
     on_phenotypes="Nuclei alone do not show lumens reliably.",
     on_patches="Each patch is the territory of one nucleus.",

@@ -157,6 +157,9 @@ class _BundledFiles(Mapping[str, bytes]):
     def __getitem__(self, name: str) -> bytes:
         return self._files[name].read_bytes()
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._files
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._files)
 

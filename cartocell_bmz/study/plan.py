@@ -21,7 +21,7 @@ from cartocell_bmz.io.sheets.sample_sheet import (
 from cartocell_bmz.io.sheets.user_table import SheetRow, column_key
 from cartocell_bmz.settings.sections import ComparingSettings
 from cartocell_bmz.stats.design import WELL, Design
-from cartocell_bmz.study.dose_values import UNTREATED_NAME, VEHICLE_NAME
+from cartocell_bmz.study.dose_values import UNTREATED_NAME
 from cartocell_bmz.study.doses import DosePlan, plan_doses
 from cartocell_bmz.study.images import PlannedImage
 from cartocell_bmz.study.plates import PLATE_COLUMNS, Plates, control_columns
@@ -33,7 +33,8 @@ _log = logging.getLogger(__name__)
 _MOVIE_TIME = "movie_time"
 _WORKING_COLUMNS = {"specimen", "group", "value", "band", "level", "unit", _MOVIE_TIME, WELL}
 """Those that the tests and the figures add to a table."""
-_WILD_TYPE = re.compile(r"wt|wild.?type", re.IGNORECASE)
+_CONTROL_NAMES = (UNTREATED_NAME, re.compile(r"wt|wild.?type|vehicle|veh|dmso", re.IGNORECASE))
+"""The surest first. Other solvents, such as ethanol, are as often a treatment."""
 _USUAL_FACTOR = re.compile(r"(age|days?|time_?point)(_.*)?")
 _CLOCK_COLUMN = re.compile(r"(?!.*exposure)(.*_)?(time|time_?point|hours?|elapsed|frame)(_.*)?")
 _NUMBERED = re.compile(r"(\D*?)\s*(-?\d+(?:[.,]\d+)?(?:e-?\d+)?)\s*(\D*)")
@@ -176,7 +177,7 @@ def plan_study(
     control = control and resolve_name("--control", control, orders["condition"])
     if not control:
         # Effects are stated against the earlier of two conditions.
-        orders["condition"].sort(key=lambda name: not _is_named_as_a_control(name))
+        orders["condition"].sort(key=_likeness_to_a_control, reverse=True)
     unit_name = sheet.unit_name if sheet else "culture"
     time_column = factor if factor and factor not in described else _MOVIE_TIME
     design = Design(
@@ -204,8 +205,8 @@ def plan_study(
     return Study(rows, sheet_columns, design, unused_columns, times, plates, doses)
 
 
-def _is_named_as_a_control(condition: str) -> bool:
-    return any(name.fullmatch(condition) for name in (UNTREATED_NAME, VEHICLE_NAME, _WILD_TYPE))
+def _likeness_to_a_control(condition: str) -> list[bool]:
+    return [bool(name.fullmatch(condition)) for name in _CONTROL_NAMES]
 
 
 def _plan_doses(settings: ComparingSettings, sheet: Sheet | None) -> DosePlan | None:

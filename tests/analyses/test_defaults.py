@@ -12,14 +12,17 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 BY_NAME = "{condition}_{replicate}"
 
 
-@pytest.mark.parametrize("control", ["control", "DMSO", "WT", "Untreated"])
-def test_effects_are_stated_against_a_condition_that_is_named_as_a_control(tmp_path, control):
-    for seed, name in enumerate(["BMP4", control]):
+@pytest.mark.parametrize(
+    ("other", "control"),
+    [("BMP4", "WT"), ("BMP4", "DMSO"), ("DMSO", "Untreated"), ("Ethanol", "Agar")],
+)
+def test_effects_are_stated_against_the_likeliest_control_or_the_first(tmp_path, other, control):
+    for seed, name in enumerate([other, control]):
         write(tmp_path / "in" / f"{name}_1.tif", shell(seed=seed))
     cc.measure_files(tmp_path / "in", tmp_path / "out", cc.Settings(pattern=BY_NAME))
-    assert f"BMP4 is compared with {control}" in words(tmp_path / "out")
-    cc.rebuild_report(tmp_path / "out", control="BMP4")
-    assert f"{control} is compared with BMP4" in words(tmp_path / "out")
+    assert f"{other} is compared with {control}" in words(tmp_path / "out")
+    cc.rebuild_report(tmp_path / "out", control=other)
+    assert f"{control} is compared with {other}" in words(tmp_path / "out")
 
 
 def test_the_report_says_that_it_paired_the_cultures_and_assumed_the_top(tmp_path):
@@ -33,7 +36,7 @@ def test_the_report_says_that_it_paired_the_cultures_and_assumed_the_top(tmp_pat
     out = tmp_path / "out"
     cc.measure_files(tmp_path / "in", out, cc.Settings(pattern=BY_NAME))
     assert "They are paired by their names" in words(out)
-    assert "gradient has the opposite sign" in words(out)
+    assert "gradients have the opposite sign" in words(out)
     cc.rebuild_report(out, top="last", unpaired=True)
     assert "paired by their names" not in words(out)
     assert "opposite sign" not in words(out)

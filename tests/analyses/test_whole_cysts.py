@@ -218,7 +218,10 @@ def test_a_lumen_from_nuclei_alone_is_measured_but_not_tested(tmp_path, cli, opt
     out = tmp_path / "out"
     by_name = "--pattern", "{condition}_{replicate}"
     assert cli("predict", tmp_path / "in", "-o", out, *by_name, *options).code == 0
-    assert pd.read_csv(out / "cysts.csv")["lumen_volume_um3"].count() == 4
+    cysts = pd.read_csv(out / "cysts.csv")
+    assert cysts["lumen_volume_um3"].count() == 4
+    assert set(cysts["is_one_layer"]) == {int(is_tested)}
+    assert "classed in 3D" in words(out)
     tested = set(pd.read_csv(out / "tests.csv").dropna(subset="effect")["feature"])
     assert "tissue_volume_um3" in tested
     assert any(name.startswith("lumen_") and name != "lumen_count" for name in tested) == is_tested

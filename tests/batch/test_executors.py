@@ -117,7 +117,7 @@ def test_a_worker_that_dies_fails_its_own_image_only(raw, finished, tmp_path, cl
 def test_changes_are_noticed_and_never_mixed_in(raw, finished, tmp_path, cli, edited_package):
     out, moved = shutil.copytree(finished, tmp_path / "out"), shutil.copytree(raw, tmp_path / "raw")
     other_model = edited_package(lambda rdf, _: rdf.update(name="other"))
-    assert "0 (another cell_size)" in cli("predict", moved, "-o", out, "--cell-size", 10).text
+    assert "0 (another --cell-size)" in cli("predict", moved, "-o", out, "--cell-size", 10).text
     assert "0 (another model)" in cli("predict", moved, "-o", out, "--model", other_model).text
     shutil.copy(moved / "0.tif", moved / "1.tif")
     labels = cc.read_labels(out / "labels" / "2.tif")

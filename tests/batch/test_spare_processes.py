@@ -40,6 +40,18 @@ def test_a_job_that_fails_raises_its_own_error():
             list(results)
 
 
+def test_a_file_error_is_left_to_the_parent_to_explain(tmp_path, capfd):
+    has_begun = tmp_path / "begun"
+    job = partial(exec, f"open({str(has_begun)!r}, 'w').close(); open({str(tmp_path / 'no')!r})")
+    with SpareProcesses(1) as spare:
+        results = spare.share_out([job])
+        while not has_begun.exists():
+            sleep(0.05)
+        with pytest.raises(FileNotFoundError):
+            list(results)
+    assert "Traceback" not in capfd.readouterr().err
+
+
 @pytest.mark.parametrize(("file_count", "started"), [(7, 0), (8, 2)])
 def test_workers_get_a_head_start_on_many_files_and_none_outlives_it(tmp_path, file_count, started):
     for number in range(file_count):

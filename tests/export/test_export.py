@@ -178,7 +178,7 @@ def test_meshes_are_the_same_whichever_process_writes_them(study, monkeypatch):
 
     alone = exported("alone")
     monkeypatch.setattr(run, "_MESH_TARGETS_THAT_REPAY_A_PROCESS", 1)
-    monkeypatch.setattr(launch, "fitting_workers", lambda: 2)
+    monkeypatch.setattr(launch, "fitting_workers", lambda *_: 2)
     # It must be pickled as it is, or this process would quietly do the job again.
     monkeypatch.setattr(run.SpareProcesses, "share_out", in_the_other_process)
     assert len(alone) >= 4 and exported("shared") == alone

@@ -40,5 +40,5 @@ def test_conditions_with_few_closed_layers_share_one_warning():
     rows = [(name, n < count) for name, count in closed.items() for n in range(10)]
     cysts = pd.DataFrame(rows, columns=["condition", "is_one_layer"]).astype({"is_one_layer": int})
     (caution,) = unequal_layers(cysts.assign(status="ok"), Design([], control="wt"), CYSTS)
-    assert "9 of 10 (90%) in b, against 0 of 10 (0%) in wt." in caution
+    assert "9 of 10 (90%) in b, and 0 of 10 (0%) in wt." in caution
     assert "also more common in a." in caution

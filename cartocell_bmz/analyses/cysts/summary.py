@@ -81,6 +81,8 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
     movies = Movies.of(run.images, study.rows)
     built = build_tables(records, folder.records(run), study, settings, channels, movies)
     tables = built.by_name
+    with_layers = [image for image, own in kinds.items() if own.has_layers]
+    tables["cysts"].loc[~tables["cysts"]["image"].isin(with_layers), "is_one_layer"] = 0
     by_replicate = study.design.unit_name != "well"
     thresholds = study.design.in_order(
         call_positive_cells(tables, plan.markers, labels, by_replicate=by_replicate), "replicate"
@@ -91,10 +93,8 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
     acquisition = tables["acquisition"]
     cysts = cysts.join(built.filmed)
     is_field = cysts["image"].isin([image for image, own in kinds.items() if not own.is_round])
-    has_layers = cysts["image"].isin([image for image, own in kinds.items() if own.has_layers])
     cysts, confounders = with_confounders(
         cysts.assign(
-            is_one_layer=cysts["is_one_layer"].where(has_layers, 0),
             specimen=specimens(cysts),
             stands_for_cyst=cysts.index.isin(last_rows(cysts).index),
             left_out_for=exclusion_reasons(cysts, settings.keep),
@@ -169,7 +169,7 @@ def summarise_cysts(folder: CystFolder, run: CystRun) -> Summary:
             tables["thresholds"], cells if by_replicate else cells.drop(columns="replicate"), labels
         ),
         *unequal_networks(results, images),
-        *unequal_layers(once, design, kind),
+        *unequal_layers(once[once["image"].isin(with_layers)], design, kind),
         *(caution for chapter in chapters for caution in chapter.cautions),
         *movies.cautions,
         *study.cautions,

@@ -113,7 +113,7 @@ def _measurements(content: CystReport) -> Iterator[str]:
         )
     if kind.is_round:
         yield "A cyst's size and shape were those of all that its outer surface enclosed."
-    if any(own.is_round and own.has_layers for own in kinds):
+    if any(own.is_round and own.has_phenotypes for own in kinds):
         filled = ", filled (with cells in its one lumen)" if kind.has_cells else ""
         yield f"Each cyst was classed in 3D as single-lumen, multi-lumen{filled} or solid."
     if content.cysts.filter(["apical_side"]).fillna("").ne("").any(axis=None):

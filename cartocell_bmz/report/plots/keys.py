@@ -18,11 +18,14 @@ _DRAWING_CODE = ("report/plots", "report/pictures", "core/columns")
 
 
 class _PicklerOfValues(pickle.Pickler):
-    """Takes only the text of a table, whose own pickle also holds whatever pandas has cached."""
+    """Takes only the values of a table, whose own pickle also holds whatever pandas has cached."""
 
     def reducer_override(self, obj: object) -> Any:
         if isinstance(obj, pd.DataFrame | pd.Series):
-            return str, (obj.to_csv(),)
+            table = pd.DataFrame(obj)
+            return tuple, (
+                [*table.columns, pd.util.hash_pandas_object(table).to_numpy().tobytes()],
+            )
         return NotImplemented
 
 
