@@ -49,6 +49,8 @@ class Analysis(ABC, Generic[RunSettingsT, RecordT]):
     layout: Layout[RunSettingsT, RecordT]
     object_table: ClassVar[str] = "images"
     """The table with a row for each id in an image's labels, if the analysis makes labels."""
+    report_modules: ClassVar[Sequence[str]] = ()
+    """Slow imports of `rebuild`, which can be done while a worker has a lone image."""
 
     def folder_at(self, path: Path) -> ResultsFolder[RunSettingsT, RecordT]:
         """Give this analysis's results folder at a path."""

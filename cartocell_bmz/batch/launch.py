@@ -54,7 +54,7 @@ def start_process(threads: int, modules: Sequence[str] = ()) -> Process:
     limits = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
         # -P keeps a stray file in the working folder from being imported as a module.
-        [sys.executable, "-P", "-m", "cartocell_bmz.batch.worker", *modules],
+        [sys.executable, "-P", "-m", "cartocell_bmz.batch.worker", str(os.getpid()), *modules],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=_KEEP_FREED_MEMORY | os.environ | limits,
@@ -69,18 +69,24 @@ def stop_process(process: Process) -> None:
 
 @contextmanager
 def head_start(inputs: Sequence[Path], module: str) -> Iterator[None]:
-    """Let workers import a module while this process does too, if the inputs are many files."""
-    count = fitting_workers()
-    enough = _FILES_FOR_A_HEAD_START * count
-    files = chain.from_iterable(map(_likely_stacks, inputs))
+    """Let workers import a module while this process does too, if the files are one or many."""
+    most = fitting_workers()
+    enough = _FILES_FOR_A_HEAD_START * most
+    files = list(islice(chain.from_iterable(map(_likely_stacks, inputs)), enough))
     try:
-        if count > 1 and len(list(islice(files, enough))) == enough:
+        if most > 1 and len(files) in (1, enough):
+            count = min(most, len(files))
             threads = threads_of_each(count)
             for _ in range(count):
                 _started_ahead.append((threads, start_process(threads, [module])))
         yield
     finally:
         stop_unused()
+
+
+def has_head_start() -> bool:
+    """Say whether a worker is waiting for work."""
+    return bool(_started_ahead)
 
 
 def stop_unused() -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from operator import call
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, cast
@@ -68,8 +69,13 @@ def default_worker_count(tasks: Sequence[Task[Any]]) -> int:
     return launch.fitting_workers(max(task.analysis.bytes_needed(task) for task in tasks))
 
 
-def on_local_processes(tasks: Iterator[Task[Any]], count: int) -> Generator[Outcome, None, None]:
-    """Yield outcomes as they finish. No more tasks are taken than there are workers."""
+def on_local_processes(
+    tasks: Iterator[Task[Any]], count: int, modules: Sequence[str] = ()
+) -> Generator[Outcome, None, None]:
+    """Yield outcomes as they finish. No more tasks are taken than there are workers.
+
+    This process imports the `modules` while it waits.
+    """
     gpu = GpuOwner()
     workers = [_Worker(launch.threads_of_each(count), gpu) for _ in range(count)]
     idle = list(workers)
@@ -84,6 +90,8 @@ def on_local_processes(tasks: Iterator[Task[Any]], count: int) -> Generator[Outc
                 launch.stop_unused()
                 if not busy:
                     return
+                for name in modules:
+                    import_module(name)
                 # The timeout lets Ctrl-C through on Windows.
                 for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
                     idle.append(busy.pop(future))

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from cartocell_bmz.batch.analysis import Analysis
 from cartocell_bmz.batch.cluster import on_dask
+from cartocell_bmz.batch.launch import has_head_start
 from cartocell_bmz.batch.local import default_worker_count, on_local_processes
 from cartocell_bmz.batch.resume import compare_with_earlier_run, delete_outdated
 from cartocell_bmz.batch.task import Outcome, Task, perform
@@ -177,6 +178,9 @@ def _perform_all(
     elif tasks and batch_size > 1:
         worker_count = min(settings.workers or default_worker_count(tasks), len(tasks))
         yield from on_local_processes(ready, worker_count)
+    elif tasks and has_head_start():
+        # The command has just started, so this process has yet to load what draws the report.
+        yield from on_local_processes(ready, 1, tasks[0].analysis.report_modules)
     else:
         # A crash on a lone image takes no other with it, so it needs no process of its own.
         yield from map(perform, ready)

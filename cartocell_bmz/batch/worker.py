@@ -1,7 +1,7 @@
 """A worker process: it takes pickled functions from its parent's pipe, and returns their results.
 
-Its arguments name modules to import while it waits. While it works on a function, it may ask the
-parent to run a network on the GPU.
+Its arguments are its parent's process id, and modules to import while it waits. While it works on a
+function, it may ask the parent to run a network on the GPU.
 """
 
 import gc
@@ -11,8 +11,10 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any
+
+import psutil
 
 
 def serve() -> None:
@@ -21,10 +23,12 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    parent, *modules = sys.argv[1:]
+    Thread(target=_end_with, args=[int(parent)], daemon=True).start()
     gc.set_threshold(50_000)
     from cartocell_bmz.runtime import shared_gpu
 
-    for name in sys.argv[1:]:
+    for name in modules:
         import_module(name)
     one_thread_at_a_time = Lock()
 
@@ -39,6 +43,13 @@ def serve() -> None:
         work = pickle.load(sys.stdin.buffer)
         while True:
             work = exchange(work(), is_result=True)
+
+
+def _end_with(parent: int) -> None:
+    """Fiji's Cancel kills only the parent, and a large image could keep us busy for minutes."""
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(parent).wait()
+    os._exit(1)
 
 
 if __name__ == "__main__":

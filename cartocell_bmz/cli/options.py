@@ -1,5 +1,6 @@
 """Options that several commands share, and the options that come from the settings."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
@@ -96,6 +97,7 @@ def with_head_start(
     """Start the workers before the slow imports, unless options may ask for other workers."""
     from cartocell_bmz.batch.launch import head_start
 
-    if config or any(given.get(name) for name in ("workers", "slurm", "scheduler")):
+    may_ask_for_others = config or any(map(given.get, ("workers", "slurm", "scheduler")))
+    if may_ask_for_others or module in sys.modules:
         return nullcontext()
     return head_start(inputs, module)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cartocell_bmz.core.errors import UsageError
 from cartocell_bmz.core.grid import VoxelSize
+from cartocell_bmz.core.threads import one_blas_thread
 from cartocell_bmz.export.contents import (
     SPHEROIDS,
     TERRITORIES,
@@ -67,6 +68,7 @@ def _movie_target(series: Series, group: LabelGroup, output: Path) -> Target:
     return Target([path], partial(write_pvd, path, files))
 
 
+@one_blas_thread()
 def _write_objects(objects: _Objects, vtu: Path, glb: Path, *, is_in_movie: bool) -> None:
     found = dict(surfaces(read_ids(objects.label_file), objects.voxel_size))
     rows = objects.rows.set_index(objects.group.id_column).reindex(found).reset_index()

@@ -102,6 +102,13 @@ def test_a_full_disk_loses_nothing(raw, finished, tmp_path, cli, monkeypatch, fu
     assert tables(tmp_path) == tables(finished) and not list(tmp_path.rglob(".partial*"))
 
 
+def test_a_lone_image_gives_the_same_tables_from_a_new_process(raw, tmp_path, cli):
+    image = min(raw.iterdir())
+    subprocess.run([*COMMAND, "predict", image, "-o", tmp_path / "new"], check=True)
+    assert cli("predict", image, "-o", tmp_path / "here").code == 0
+    assert tables(tmp_path / "new") == tables(tmp_path / "here")
+
+
 def test_a_worker_that_dies_fails_its_own_image_only(raw, finished, tmp_path, cli):
     with running(*COMMAND, "predict", raw, "-o", tmp_path) as batch:
         wait_for(psutil.Process(batch.pid).children)[0].kill()

@@ -32,6 +32,12 @@ class CystAnalysis(Analysis[Settings, CystRecord]):
 
     layout = CYST_LAYOUT
     object_table = "cells"
+    report_modules = (
+        "cartocell_bmz.analyses.cysts.summary",
+        "cartocell_bmz.report.pages.cysts",
+        "cartocell_bmz.report.plots.figures",
+        "matplotlib.backends.backend_pdf",
+    )
     with_own_settings = staticmethod(with_monolayer_sides)
 
     def check(self, tasks: Sequence[Task[CystRecord]], run: CystRun, output: Path) -> None:

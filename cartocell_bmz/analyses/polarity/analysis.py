@@ -49,6 +49,7 @@ class PolarityAnalysis(Analysis[PolaritySettings, PolarityRecord]):
     name = "polarity"
     layout = POLARITY_LAYOUT
     object_table = "polarity"
+    report_modules = ("cartocell_bmz.report.plots.spheroids", "cartocell_bmz.report.pages.polarity")
 
     def choose_model(
         self, settings: PolaritySettings, tasks: Sequence[Task[PolarityRecord]]
