@@ -20,6 +20,8 @@ _FILES_FOR_A_HEAD_START = 4
 _KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    # Or each thread would keep freed memory of its own.
+    "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 """On Linux, each large array would otherwise be mapped anew, page by page, which takes a tenth of a
