@@ -7,14 +7,12 @@ Linux only.
 
 import argparse
 import math
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import COMMAND, timed
 
 from cartocell_bmz.io.labels import encode_ome_stack, read_ids
 from cartocell_bmz.segment import crops
@@ -40,23 +38,19 @@ def confluent_field(side, voxel_size, seed):
 
 
 def predict(field, voxel_size, folder):
-    """Run the command, and give its processor time in seconds and its peak memory in GiB."""
+    """Run the command, and give its time and its peak memory."""
     folder.mkdir()
     stack = folder / "field.ome.tif"
     stack.write_bytes(encode_ome_stack(field, voxel_size, ["outlines", "nuclei"]))
     options = ["--monolayer", "top", "--channel", "outlines", "--nuclei", "nuclei"]
-    command = [sys.executable, "-m", "cartocell_bmz", "predict", stack, "-o", folder / "results"]
-    with subprocess.Popen([*command, *options]) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    assert status == 0
-    seconds, gib = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+    run = timed(*COMMAND, "predict", stack, "-o", folder / "results", *options)
     cells = pd.read_csv(folder / "results" / "cells.csv")
     print(
-        f"{field.shape[-1]} pixels wide: {seconds:.1f} s of processor time, "
+        f"{field.shape[-1]} pixels wide: {run}, "
         f"{len(cells)} cells, {cells['height_um'].median():.2f} µm high (truly 10)",
         flush=True,
     )
-    return seconds, gib
+    return run
 
 
 def compare_with_one_piece(field, voxel_size, results):
@@ -80,10 +74,8 @@ def main():
     tenth = round(arguments.side / 10**0.5)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # A child's peak is at least its parent's, so it says nothing of the small field.
-        small, _ = predict(field[..., :tenth, :tenth], voxel_size, folder / "small")
-        large, gib = predict(field, voxel_size, folder / "large")
-        print(f"The large field takes {gib:.2f} GiB.")
+        small = predict(field[..., :tenth, :tenth], voxel_size, folder / "small").seconds
+        large = predict(field, voxel_size, folder / "large").seconds
         print(f"Ten times the area takes {large / small:.1f} times as long.", flush=True)
         compare_with_one_piece(field, voxel_size, folder / "large" / "results")
 

@@ -98,6 +98,13 @@ def corner_of(box: Box) -> Array:
     return np.array([side.start for side in box])
 
 
+def padded_crop(volume: Array, corner: Array, end: Array) -> Array:
+    """Copy the box from `corner` up to `end`, with zeros where it overhangs the volume."""
+    first = np.maximum(corner, 0)
+    last = np.minimum(end, volume.shape)
+    return np.pad(volume[*map(slice, first, last)], np.transpose([first - corner, end - last]))
+
+
 def label_boxes(labels: Array, corner: Array | int = 0) -> dict[int, Box]:
     """Find the bounding box of each label.
 

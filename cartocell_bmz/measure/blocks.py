@@ -17,7 +17,7 @@ from cartocell_bmz.core.threads import map_in_threads
 from cartocell_bmz.measure.anatomy import Anatomy
 from cartocell_bmz.measure.faces import find_faces, smoothing_for, threads_for_blocks
 
-RUNS_IN_A_BLOCK = 200_000
+RUNS_IN_A_BLOCK = 100_000
 """Each run of voxels along x stands for about five faces, which are what takes memory."""
 
 _Result = TypeVar("_Result")

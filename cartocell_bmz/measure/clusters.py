@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cartocell_bmz.core.cavities import label_spaces
-from cartocell_bmz.core.grid import Array
+from cartocell_bmz.core.grid import Array, padded_crop
 from cartocell_bmz.core.runs import Runs
 
 MISSING_MARGIN = 3
@@ -165,10 +165,8 @@ def number_type(size: int, is_large: bool) -> type[np.integer]:
 
 def _crop_missing(missing: Array, corner: Array, end: Array) -> Array | None:
     """Crop a mask to a box that may overhang it, or return None if it is empty there."""
-    first = np.maximum(corner, 0)
-    last = np.minimum(end, missing.shape)
-    crop = missing[*map(slice, first, last)]
-    return np.pad(crop, np.transpose([first - corner, end - last])) if crop.any() else None
+    crop = padded_crop(missing, corner, end)
+    return crop if crop.any() else None
 
 
 def trim_margin(missing_nearby: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartocell_bmz.core.grid import Array, dilate, voxel_steps
+from cartocell_bmz.core.grid import Array, dilate, padded_crop, voxel_steps
 from cartocell_bmz.measure.anatomy import Anatomy, RegionKind
 from cartocell_bmz.measure.faces import Faces
 
@@ -113,8 +113,8 @@ class IntensitySampler:
         parts = {"interior": _interior(anatomy).take(in_crop)} if sides else {}
         if nuclei is not None:
             is_nuclear = nuclei.take(in_image) > 0
-            near = np.zeros(cluster.cells.shape, bool)
-            near.ravel()[in_crop[is_nuclear]] = True
+            # A neighbour's nucleus counts too, whichever block measures that neighbour.
+            near = padded_crop(nuclei, cluster.corner, cluster.corner + cluster.cells.shape) > 0
             near = dilate(near, voxel_steps(NUCLEUS_MARGIN_UM, anatomy.voxel_size))
             has_nucleus = np.bincount(cell[is_nuclear], minlength=self._size) > 0
             parts |= {"nuclear": is_nuclear, "cytoplasmic": has_nucleus[cell] & ~near.take(in_crop)}

@@ -35,7 +35,9 @@ def hollow_ball():
 @pytest.mark.parametrize(("make", "monolayer"), [(folded_sheet, "top"), (hollow_ball, None)])
 def test_blocks_give_the_tables_of_one_piece(make, monolayer, monkeypatch):
     cells = make()
-    is_inner = ndimage.maximum_filter(cells, 5) == ndimage.minimum_filter(cells, 5)
+    # The nuclei lie against one wall, and so shine into the next cell.
+    widened = (ndimage.maximum_filter, ndimage.minimum_filter)
+    is_inner = np.equal(*(widen(cells, 5, origin=(0, 0, 2)) for widen in widened))
     stains = Stains(is_inner & (cells > 0))
     channel = np.random.default_rng(0).poisson(20 + 9 * (cells % 7) + 50 * stains.nuclei)
 
