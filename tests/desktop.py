@@ -70,10 +70,15 @@ class User:
 
     def wait_for(self, command):
         """Wait for a command's end. Give how often the window answered meanwhile."""
+        from qtpy.QtCore import QEventLoop, QTimer
+
+        # qWait would keep a core busy.
+        pause = QEventLoop()
         for turns in range(6000):
             if not command.is_running:
                 return turns
-            self._qt.qWait(50)
+            QTimer.singleShot(50, pause.quit)
+            pause.exec()
         raise TimeoutError(command.message.text())
 
     def point(self, widget, place):

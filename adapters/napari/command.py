@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from qtpy.QtCore import QProcess, QProcessEnvironment, Qt
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from .. import PROGRAM
 
@@ -19,7 +19,7 @@ def text_label(text: str = "") -> QLabel:
 
 
 class Command(QWidget):
-    """A line of messages and, while a command runs, a bar and a button that cancels it."""
+    """A line of messages and, while a command runs, a button that cancels it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,7 +30,8 @@ class Command(QWidget):
         self._lines: list[str] = []
         self._then: Callable[[], None] | None = None
         row = QHBoxLayout(self._running)
-        row.addWidget(QProgressBar(maximum=0))
+        # Without a graphics card, an animated bar would take almost half a core from the command.
+        row.addWidget(QLabel("Working…"), 1)
         row.addWidget(self.cancel)
         column = QVBoxLayout(self)
         column.addWidget(self._running)
