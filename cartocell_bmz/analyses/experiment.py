@@ -61,7 +61,7 @@ def image_table(
         if record.result:
             row |= {f"{noun}_count": count for noun, count in record.result.counts().items()}
         rows.append(row | own_values(record))
-    table = study.design.in_order(pd.DataFrame(rows), "condition").reset_index(drop=True)
+    table = study.by_condition(pd.DataFrame(rows)).reset_index(drop=True)
     return study.with_sheet_columns(conform_table(table, columns))
 
 

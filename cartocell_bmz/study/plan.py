@@ -6,7 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -50,6 +50,8 @@ class Study:
     sheet_columns: dict[str, str]
     """The sheet's descriptive columns, each with its name in our tables."""
     design: Design
+    conditions: list[str]
+    """In the order of the images' rows in the tables. The design may put a likely control first."""
     unused_columns: list[str]
     """The sheet's columns that could be factors, and that no test takes account of."""
     times: Times | None
@@ -61,6 +63,12 @@ class Study:
     def sheet_values(self, image: str) -> Mapping[str, str]:
         """Give an image's row of the sheet, which has at least its `condition`."""
         return self.rows[image].values if self.rows else {"condition": ONE_CONDITION}
+
+    def by_condition(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Sort a table's rows as `conditions` are."""
+        return replace(self.design, orders={"condition": self.conditions}).in_order(
+            table, "condition"
+        )
 
     def grouping_column(self, option: str, given: str, others: Sequence[str]) -> str:
         """Find the column of our tables that an option names: the sheet's, a time, or `others`."""
@@ -94,7 +102,7 @@ class Study:
                 f"The tests take no account of the sheet's {listed(self.unused_columns)}. If that "
                 "is spread unevenly over the conditions, give it to --factor."
             )
-        return found if len(self.design.orders["condition"]) > 1 else []
+        return found if len(self.conditions) > 1 else []
 
     def with_wells_and_times(self, table: pd.DataFrame) -> pd.DataFrame:
         """Add each image's plate, well and field, and its time. The sheet's own are left alone."""
@@ -175,9 +183,10 @@ def plan_study(
     if not control and plates and sheet and sheet.is_plate_map:
         control = plates.negative_condition(rows)
     control = control and resolve_name("--control", control, orders["condition"])
+    conditions = orders["condition"]
     if not control:
         # Effects are stated against the earlier of two conditions.
-        orders["condition"].sort(key=_likeness_to_a_control, reverse=True)
+        orders["condition"] = sorted(conditions, key=_likeness_to_a_control, reverse=True)
     unit_name = sheet.unit_name if sheet else "culture"
     time_column = factor if factor and factor not in described else _MOVIE_TIME
     design = Design(
@@ -202,7 +211,7 @@ def plan_study(
         and 1 < len(values[key]) <= _MOST_NAMES_LISTED
         and not is_comment_column(key)
     ]
-    return Study(rows, sheet_columns, design, unused_columns, times, plates, doses)
+    return Study(rows, sheet_columns, design, conditions, unused_columns, times, plates, doses)
 
 
 def _likeness_to_a_control(condition: str) -> list[bool]:
