@@ -135,9 +135,9 @@ def _change_of_model(used: list[ModelUsed], chosen: ModelChoice | None) -> str:
     if not are_among(used, chosen.networks if chosen else []):
         return "another model"
     if used and chosen and chosen.compute.precision not in ("auto", used[0].precision):
-        return "another precision"
+        return "another --precision"
     if used and chosen and chosen.compute.engine not in ("auto", used[0].engine.partition(" ")[0]):
-        return "another engine"
+        return "another --engine"
     return ""
 
 
