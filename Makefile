@@ -5,6 +5,11 @@ QUICK_TESTS = $(addprefix tests/,api core evaluate io measure polarity settings 
   analyses/test_predict.py batch/test_portability.py results/test_stored_formats.py \
   runtime/test_tiling.py stats/test_matching.py) \
   $(addprefix --ignore tests/,io/test_formats.py io/test_rois.py measure/test_scutoids.py)
+# Two tests share the cores, so a thread that spins while it waits slows the other. And glibc is to
+# keep freed memory, as in the product's workers.
+PYTEST = OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
+  MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \
+  $(1)/bin/python -P -m pytest --numprocesses 2 --dist loadfile
 UV = .venv-dev/bin/uv pip install --quiet
 
 .PHONY: demo docs test test-quick test-newest test-lowest lint
@@ -19,15 +24,15 @@ docs: .venv-dev/installed
 	@echo "Open build/site/index.html"
 
 test: .venv-dev/installed build/biapy-3.1-py3-none-any.whl
-	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
+	$(call PYTEST,.venv-dev)
 
 test-quick: .venv-dev/installed
-	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
+	$(call PYTEST,.venv-dev) $(QUICK_TESTS)
 
 # Old libraries call what their newest dependencies have deprecated.
 test-lowest: export PYTEST_ADDOPTS = -W ignore::DeprecationWarning
 test-newest test-lowest: test-%: build/%/installed
-	build/$*/bin/python -m pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
+	$(call PYTEST,build/$*) $(QUICK_TESTS)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .
@@ -41,7 +46,8 @@ lint: .venv-dev/installed
 
 .venv-dev/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-dev
-	.venv-dev/bin/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	.venv-dev/bin/pip install --quiet --no-compile uv torch==2.13.0
+	$(UV) --python $(@D)/bin/python --editable ".[dev]"
 	touch $@
 
 # It holds the CartoCell authors' weights, which the tests import.
