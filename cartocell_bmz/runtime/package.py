@@ -139,7 +139,8 @@ class Package(Generic[Kind]):
             for name, data in sorted(self.contents.items()):
                 entry = zipfile.ZipInfo(name)
                 entry.external_attr = 0o644 << 16
-                archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+                # The default level takes seven times as long, for a file a tenth smaller.
+                archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 class _BundledFiles(Mapping[str, bytes]):
