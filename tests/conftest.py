@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -13,6 +14,7 @@ import yaml
 from browsers import PROGRAMS, open_browser
 
 import cartocell_bmz as cc
+from cartocell_bmz.batch import launch
 from cartocell_bmz.cli.main import main
 from cartocell_bmz.core.grid import WORKING_VOXEL_SIZE
 from cartocell_bmz.io.atomic import write_bytes
@@ -28,12 +30,18 @@ from cartocell_bmz.simulate.wrong_stain import nuclear_stain
 from cartocell_bmz.train.cysts.truth import Example, Truth
 
 ROOT = Path(__file__).parents[1]
+MOST_WORKERS = launch._MOST_WORKERS
 
 
 def pytest_collection_modifyitems(items):
     """Leave to `make test-newest` the tests of what this Python does not support."""
     if sys.version_info < (3, 12):
         items[:] = [item for item in items if not item.get_closest_marker("from_python_3_12")]
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection, which napari often asks for, the modules loaded so far."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,6 +74,20 @@ def cli(capsys):
 @pytest.fixture(autouse=True)
 def private_model_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(package, "user_data_path", lambda *_, **__: tmp_path / "user data")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_worker():
+    """Start no second worker unasked: it takes longer to start than most tests' images take."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launch, "_MOST_WORKERS", 1)
+        yield
+
+
+@pytest.fixture
+def default_workers(monkeypatch):
+    """Undo `one_worker`. A command that runs in a process of its own has the default anyway."""
+    monkeypatch.setattr(launch, "_MOST_WORKERS", MOST_WORKERS)
 
 
 @pytest.fixture

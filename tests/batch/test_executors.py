@@ -23,7 +23,7 @@ from cartocell_bmz.analyses.cysts.predict import PredictAnalysis
 from cartocell_bmz.batch.slurm import check_jobs_alive, in_dask_units
 from cartocell_bmz.io.tiff_writer import write_stack
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("no_figures", "default_workers")
 
 COMMAND = [sys.executable, "-m", "cartocell_bmz"]
 TABLES = ("images", "cysts", "cells", "lumens", "edges", "tests")

@@ -333,6 +333,7 @@ def test_tiles_go_in_batches_that_shrink_when_memory_runs_out(gpu, model):
 
 
 @pytest.mark.parametrize(("free_gib", "image_gib", "workers"), [(64, 0, 16), (7, 2, 2), (1, 2, 1)])
+@pytest.mark.usefixtures("default_workers")
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, free_gib, image_gib, workers):
     monkeypatch.setattr(launch, "usable_cores", lambda: 32)
     monkeypatch.setattr(launch, "memory_limit", lambda: 2**40)

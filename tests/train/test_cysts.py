@@ -141,10 +141,11 @@ def tiny_run(recipe, checkpoint, on_step=lambda *_: None):
 TINY = {"patch": (32, 32, 32), "simulated_share": 0}
 
 
-@pytest.mark.parametrize("network", ["compact", "paper"])
-def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch, network):
+@pytest.mark.parametrize(("network", "side"), [("compact", 32), ("paper", 16)])
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch, network, side):
     monkeypatch.setattr(loop, "_validate", lambda _, net, __: float(net.head.bias.sum().detach()))
-    recipe = Recipe(network=network, batch=2, epochs=3, steps_per_epoch=3, **TINY)
+    size = TINY | {"patch": (side,) * 3}
+    recipe = Recipe(network=network, batch=2, epochs=3, steps_per_epoch=3, **size)
     unbroken, history = tiny_run(recipe, tmp_path / "a.pt")
     assert history.training[-1] < history.training[0]
     steps = []
