@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# The tests start hundreds of processes, each of which would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Those that need no torch, browser, Java or screen, and take under two minutes on two cores.
 QUICK_TESTS = $(addprefix tests/,api core evaluate io measure polarity settings study test_layers.py \
