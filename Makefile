@@ -9,7 +9,7 @@ QUICK_TESTS = $(addprefix tests/,api core evaluate io measure polarity settings 
   $(addprefix --ignore tests/,io/test_formats.py io/test_rois.py measure/test_scutoids.py)
 # Two tests share the cores, so a thread that spins while it waits slows the other. And glibc is to
 # keep freed memory, as in the product's workers.
-PYTEST = OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
+PYTEST = OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
   MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \
   $(1)/bin/python -P -m pytest --numprocesses 2 --dist loadfile
 UV = .venv-dev/bin/uv pip install --quiet
